@@ -1,0 +1,1 @@
+"""Guaranteed bounds on sums too large to enumerate."""

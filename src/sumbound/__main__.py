@@ -1,0 +1,3 @@
+from sumbound.cli import main
+
+raise SystemExit(main())

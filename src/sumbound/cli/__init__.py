@@ -1,0 +1,48 @@
+"""The `sumbound` command.
+
+Each command is a module with `add_arguments(parser)` and `run(args) -> exit code`. Only the chosen
+one is imported, and it keeps heavy imports inside `run`, so that `--help` is quick.
+"""
+
+import argparse
+import importlib
+import sys
+from collections.abc import Sequence
+
+from sumbound.cli.common import complain
+from sumbound.errors import SumboundError
+
+COMMANDS = {
+    "count": "bound ln Z of a graphical model, a formula or a permanent",
+    "measure": "path norms, capacity and generalization bounds of a ReLU network",
+    "compress": "turn a ReLU network into a small .sbn file",
+    "certify": "bound the true error of a compressed network",
+    "reproduce": "redraw the experiments of the two papers",
+}
+NETS_EXTRA = {"constriction", "onnx", "PIL", "safetensors", "timm", "torch", "torchvision"}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser(
+        prog="sumbound", description="Guaranteed bounds on sums too large to enumerate."
+    )
+    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        subparser = subparsers.add_parser(name, help=summary, description=summary)
+        if words[:1] == [name]:
+            command = importlib.import_module(f"sumbound.cli.{name}")
+            command.add_arguments(subparser)
+            subparser.set_defaults(run=command.run)
+    args = parser.parse_args(words)
+    try:
+        return args.run(args)
+    except (SumboundError, OSError) as error:
+        return complain(error)
+    except ModuleNotFoundError as error:
+        if (error.name or "").partition(".")[0] not in NETS_EXTRA:
+            raise
+        advice = f'this command needs {error.name}: run pip install ".[nets]" in a clone of sumbound'
+        return complain(SumboundError(advice))
+    except KeyboardInterrupt:
+        return 130

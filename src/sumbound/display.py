@@ -1,0 +1,34 @@
+"""How every result shows itself in a terminal, a notebook and JSON."""
+
+import html
+import math
+from typing import Any
+
+
+class Displayable:
+    """Base of results. Declare subclasses with `@dataclass(frozen=True, repr=False)`."""
+
+    def rows(self) -> list[tuple[str, str]]:
+        """The labels and values that a person should see."""
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        rows = self.rows()
+        width = max(len(label) for label, _ in rows)
+        return "\n".join(f"{label:<{width}}  {value}" for label, value in rows)
+
+    def _repr_html_(self) -> str:
+        cell = '<{0} style="text-align:left">{1}</{0}>'.format
+        lines = (cell("th", html.escape(label)) + cell("td", html.escape(value)) for label, value in self.rows())
+        return "<table>" + "".join(f"<tr>{line}</tr>" for line in lines) + "</table>"
+
+
+def jsonable(value: Any) -> Any:
+    """Nested dicts and lists, with infinite floats as the strings "inf" and "-inf", which JSON lacks."""
+    if isinstance(value, dict):
+        return {key: jsonable(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [jsonable(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(value)
+    return value
