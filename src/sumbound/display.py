@@ -19,7 +19,9 @@ class Displayable:
 
     def _repr_html_(self) -> str:
         cell = '<{0} style="text-align:left">{1}</{0}>'.format
-        lines = (cell("th", html.escape(label)) + cell("td", html.escape(value)) for label, value in self.rows())
+        lines = (
+            cell("th", html.escape(label)) + cell("td", html.escape(value)) for label, value in self.rows()
+        )
         return "<table>" + "".join(f"<tr>{line}</tr>" for line in lines) + "</table>"
 
 

@@ -1,0 +1,1 @@
+"""Bounds on ln Z: read -> problem -> method -> result."""

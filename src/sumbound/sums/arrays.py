@@ -1,0 +1,36 @@
+"""The array types of this half, and ragged lists kept as one flat array with a start for each row."""
+
+from collections.abc import Iterable, Sequence
+from itertools import chain
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Flags = NDArray[np.bool_]
+FloatMatrix = np.ndarray[tuple[int, int], np.dtype[np.float64]]
+IntMatrix = np.ndarray[tuple[int, int], np.dtype[np.int64]]
+
+
+def starts_of(lengths: ArrayLike) -> Ints:
+    """Where each row starts, and one more entry for where the last ends."""
+    return np.concatenate(([0], np.cumsum(lengths, dtype=np.int64)))
+
+
+def row_of_entry(starts: Ints) -> Ints:
+    return np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+
+
+def flatten(rows: Iterable[Sequence[int]]) -> tuple[Ints, np.ndarray]:
+    """The starts and the entries. The entries keep their own type, so that the caller can check it."""
+    listed = [list(row) for row in rows]
+    entries = list(chain.from_iterable(listed))
+    return starts_of([len(row) for row in listed]), np.array(entries, dtype=None if entries else np.int64)
+
+
+def take_rows(starts: Ints, rows: Ints) -> tuple[Ints, Ints]:
+    """The starts of the chosen rows once packed together, and where their entries lie now."""
+    lengths = starts[rows + 1] - starts[rows]
+    packed = starts_of(lengths)
+    return packed, np.arange(packed[-1]) + np.repeat(starts[rows] - packed[:-1], lengths)

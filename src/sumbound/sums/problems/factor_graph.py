@@ -1,0 +1,140 @@
+"""Factor graphs over variables with any number of states."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sumbound.errors import InputError
+from sumbound.sums.arrays import Floats, Ints, flatten, row_of_entry, starts_of
+from sumbound.sums.problems.base import Problem, Reduction
+from sumbound.sums.problems.checks import integers, ln_of_weights, real_array
+from sumbound.sums.rounding import allowance
+
+
+class FactorGraph(Problem):
+    """Z = the sum, over all states of the variables, of the product of the factors' tables.
+
+    A table has one axis for each variable of its scope, or is flat with the last changing fastest.
+    `evidence` fixes variables to states. Factor f has the variables
+    `scopes[scope_starts[f]:scope_starts[f + 1]]`, and likewise a stretch of `ln_tables`.
+    """
+
+    sizes: Ints
+    scope_starts: Ints
+    scopes: Ints
+    table_starts: Ints
+    ln_tables: Floats
+
+    def __init__(
+        self,
+        sizes: ArrayLike,
+        factors: Iterable[tuple[Sequence[int], ArrayLike]],
+        evidence: Mapping[int, int] | None = None,
+    ) -> None:
+        domains = integers(sizes, "domain sizes")
+        if domains.ndim != 1 or (domains < 1).any():
+            raise InputError("domain sizes must be a list of positive integers")
+        try:
+            pairs = [(list(scope), table) for scope, table in factors]
+        except (TypeError, ValueError) as error:
+            raise InputError("each factor must be a pair of a scope (a list) and a table") from error
+        scope_starts, entries = flatten(scope for scope, _ in pairs)
+        scopes = integers(entries, "scopes")
+        if ((scopes < 0) | (scopes >= len(domains))).any():
+            raise InputError(f"a scope names a variable outside 0 to {len(domains) - 1}")
+        tables = [real_array(table, f"table {index}") for index, (_, table) in enumerate(pairs)]
+        listed = domains.tolist()
+        for index, ((scope, _), table) in enumerate(zip(pairs, tables, strict=True)):
+            shape = tuple(listed[variable] for variable in scope)
+            if table.shape not in (shape, (math.prod(shape),)):
+                raise InputError(f"table {index} has shape {table.shape}, but its scope needs {shape}")
+        values = np.concatenate([np.empty(0), *(table.ravel() for table in tables)])
+        self._store(domains, scope_starts, scopes, ln_of_weights(values, "tables"))
+        if evidence:
+            vars(self).update(vars(self.given(evidence)))
+
+    def _store(self, sizes: Ints, scope_starts: Ints, scopes: Ints, ln_tables: Floats) -> None:
+        self.sizes, self.scope_starts, self.scopes = (
+            np.require(array, np.int64, "CW") for array in (sizes, scope_starts, scopes)
+        )
+        self.ln_tables = np.require(ln_tables, np.float64, "CW")
+        lengths = np.ones(self.factor_count, np.int64)
+        np.multiply.at(lengths, row_of_entry(self.scope_starts), self.sizes[self.scopes])
+        self.table_starts = starts_of(lengths)
+
+    @staticmethod
+    def from_logs(sizes: Ints, scope_starts: Ints, scopes: Ints, ln_tables: Floats) -> "FactorGraph":
+        """A graph from flat arrays that are already checked. A zero is -inf; an empty scope is a constant."""
+        graph = FactorGraph.__new__(FactorGraph)
+        graph._store(sizes, scope_starts, scopes, ln_tables)
+        return graph
+
+    def given(self, evidence: Mapping[int, int]) -> "FactorGraph":
+        """The sum over the states that agree with the evidence."""
+        variables = integers(list(evidence), "evidence")
+        states = integers(list(evidence.values()), "evidence")
+        for variable, state in zip(variables, states, strict=True):
+            if not 0 <= variable < len(self.sizes) or not 0 <= state < self.sizes[variable]:
+                raise InputError(
+                    f"the evidence gives variable {variable} state {state}, which does not exist"
+                )
+        starts = starts_of(self.sizes[variables])
+        indicators = np.full(starts[-1], -np.inf)
+        indicators[starts[:-1] + states] = 0
+        graph = self.with_unary(variables, indicators)
+        graph.evidence = f"{len(variables)} observed"
+        return graph
+
+    def with_unary(self, variables: Ints, ln_tables: Floats) -> "FactorGraph":
+        """This graph with one more factor on each of the variables."""
+        return FactorGraph.from_logs(
+            self.sizes,
+            np.concatenate((self.scope_starts, len(self.scopes) + 1 + np.arange(len(variables)))),
+            np.concatenate((self.scopes, variables)),
+            np.concatenate((self.ln_tables, ln_tables)),
+        )
+
+    @property
+    def factor_count(self) -> int:
+        return len(self.scope_starts) - 1
+
+    def ln_factors(self) -> Iterator[tuple[Ints, Floats]]:
+        """Each scope with its table of logarithms, one axis a variable."""
+        for index in range(self.factor_count):
+            scope = self.scopes[self.scope_starts[index] : self.scope_starts[index + 1]]
+            table = self.ln_tables[self.table_starts[index] : self.table_starts[index + 1]]
+            yield scope, table.reshape(self.sizes[scope])
+
+    def each_table(self, reduce: np.ufunc, values: np.ndarray) -> np.ndarray:
+        """Reduce, table by table, an array that is laid out like `ln_tables`."""
+        return reduce.reduceat(values, self.table_starts[:-1])
+
+    def ln_magnitudes(self) -> Floats:
+        """The largest finite logarithm, in size, of each table: what rounding errors scale with."""
+        return self.each_table(np.maximum, np.abs(np.nan_to_num(self.ln_tables, neginf=0.0)))
+
+    @property
+    def has_zeros(self) -> bool:
+        return bool(np.isneginf(self.ln_tables).any())
+
+    @property
+    def whole(self) -> bool:
+        return bool(((self.ln_tables == 0) | np.isneginf(self.ln_tables)).all())
+
+    def trivial_bounds(self) -> tuple[float, float]:
+        ln_sizes = np.log(self.sizes)
+        # Jensen's inequality for uniform states, below; every table at its largest, above.
+        means = self.each_table(np.add, self.ln_tables) / np.diff(self.table_starts)
+        largest = self.each_table(np.maximum, self.ln_tables)
+        slack = allowance(np.concatenate((self.ln_magnitudes(), ln_sizes)), steps=128)
+        return float(ln_sizes.sum() + means.sum() - slack), float(ln_sizes.sum() + largest.sum() + slack)
+
+    def simplify(self, most_parts: int) -> Reduction:
+        from sumbound.sums.problems.graph_simplification import simplify
+
+        return simplify(self, most_parts)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({len(self.sizes)} variables, {self.factor_count} factors)"
