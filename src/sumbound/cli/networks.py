@@ -1,0 +1,75 @@
+"""The options that name a model and its data, which the networks commands share."""
+
+import argparse
+import math
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from sumbound.errors import InputError
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from sumbound.nets.inputs.datasets import Examples
+
+MODEL_HELP = "timm:NAME, torchvision:NAME or file.py:factory"
+
+
+def shape(text: str) -> tuple[int, ...]:
+    return tuple(int(size) for size in text.lower().strip("()[] ,").replace("x", ",").split(","))
+
+
+def numbers(text: str) -> tuple[float, ...]:
+    values = tuple(float(value) for value in text.split(","))
+    if not all(map(math.isfinite, values)):
+        raise ValueError(text)
+    return values
+
+
+def add_data_arguments(parser: argparse.ArgumentParser, required: bool = True) -> None:
+    add = parser.add_argument
+    add(
+        "--data",
+        metavar="FILE",
+        required=required,
+        help=".npz, .safetensors, or a folder of images or IDX files",
+    )
+    add("--split", metavar="NAME", help="the part of the data to use, such as test (default: train)")
+    add("--input-shape", type=shape, metavar="C,H,W", help="one input's shape; image files are resized to it")
+    add(
+        "--mean",
+        type=numbers,
+        metavar="R,G,B",
+        help="taken from pixels in [0, 1] (default: the library's, or 0)",
+    )
+    add(
+        "--std",
+        type=numbers,
+        metavar="R,G,B",
+        help="what they are then divided by (default: the library's, or 1)",
+    )
+    add("--device", default="cpu", help="where to compute, such as cuda (default: cpu)")
+
+
+def on_device(model: "nn.Module", args: argparse.Namespace) -> "nn.Module":
+    try:
+        return model.to(args.device)
+    except (AssertionError, RuntimeError) as error:
+        raise InputError(f"cannot use the device {args.device}: {error}") from error
+
+
+def read_data(args: argparse.Namespace, model: "nn.Module", name: str = "") -> "Examples":
+    """The examples that the options name, prepared for `model`, which came from the MODEL argument `name`."""
+    from sumbound.nets.inputs.datasets import load_data
+    from sumbound.nets.inputs.models import preprocessing_of
+
+    if args.std and 0 in args.std:
+        raise InputError("--std must not be 0")
+    given = {"shape": args.input_shape, "mean": args.mean, "std": args.std}
+    steps = replace(preprocessing_of(name, model), **{key: value for key, value in given.items() if value})
+    examples = load_data(args.data, model, args.split, steps)
+    if args.input_shape and math.prod(args.input_shape) != math.prod(examples.input_shape):
+        raise InputError(f"has inputs of shape {examples.input_shape}, not {args.input_shape}", args.data)
+    if (args.mean or args.std) and examples.note == "as stored":
+        raise InputError("does not hold bytes, which is what --mean and --std apply to", args.data)
+    return examples

@@ -1,0 +1,1 @@
+"""Path sums, flows, margins and generalization bounds."""

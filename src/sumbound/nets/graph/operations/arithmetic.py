@@ -1,0 +1,129 @@
+"""Sums, differences and maxima of activations, and scaling and shifting by constants."""
+
+import functools
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from sumbound.nets.graph.rules import Node, Rule, Tensors, register_rule
+from sumbound.nets.graph.tape import Obstacle, Tape, spellings, translates
+
+Operand = Node | Tensor | float
+
+
+@register_rule("affine")
+class Affine(Rule):
+    kind = "sum"
+
+    def forward(self, node: Node, inputs: Sequence[Tensor], tensors: Tensors) -> Tensor:
+        scaled = inputs[0] * tensors["weight"] if "weight" in tensors else inputs[0]
+        return scaled + tensors["bias"] if "bias" in tensors else scaled
+
+    def edges(self, node: Node, tensors: Tensors) -> tuple[Tensor | None, Tensor | None]:
+        return tensors.get("weight"), tensors.get("bias")
+
+    def spread(self, node: Node, masses: Sequence[Tensor], weight: Tensor | None, p: float) -> Tensor:
+        return (masses[0] if weight is None else masses[0] * weight).expand(-1, *node.shape)
+
+
+@register_rule("constant")
+class Constant(Affine):
+    """A bias alone. Its input only gives the batch size."""
+
+    def forward(self, node: Node, inputs: Sequence[Tensor], tensors: Tensors) -> Tensor:
+        return inputs[0].new_zeros((inputs[0].shape[0], *[1] * node.attrs["rank"])) + tensors["bias"]
+
+    def spread(self, node: Node, masses: Sequence[Tensor], weight: Tensor | None, p: float) -> Tensor:
+        return masses[0].new_zeros((masses[0].shape[0], *node.shape))
+
+
+@register_rule("add")
+class Add(Rule):
+    kind = "sum"
+
+    def forward(self, node: Node, inputs: Sequence[Tensor], tensors: Tensors) -> Tensor:
+        return inputs[0] + inputs[1]
+
+    def spread(self, node: Node, masses: Sequence[Tensor], weight: Tensor | None, p: float) -> Tensor:
+        return functools.reduce(torch.add, masses)
+
+
+@register_rule("sub")
+class Subtract(Add):
+    def forward(self, node: Node, inputs: Sequence[Tensor], tensors: Tensors) -> Tensor:
+        return inputs[0] - inputs[1]
+
+
+@register_rule("maximum")
+class Maximum(Add):
+    kind = "max"
+
+    def forward(self, node: Node, inputs: Sequence[Tensor], tensors: Tensors) -> Tensor:
+        return torch.maximum(*inputs)
+
+
+@register_rule("minimum")
+class Minimum(Maximum):
+    def forward(self, node: Node, inputs: Sequence[Tensor], tensors: Tensors) -> Tensor:
+        return torch.minimum(*inputs)
+
+
+@translates(*spellings("mul multiply rmul"), allocates=True)
+def multiply(tape: Tape, input: Operand, other: Operand) -> Node:
+    if not isinstance(input, Node):
+        input, other = other, input
+    if isinstance(other, Node) or not isinstance(input, Node):
+        raise Obstacle("of two activations")
+    return tape.add("affine", [input], {"weight": tape.per_example(other, input)})
+
+
+@translates(*spellings("div divide true_divide truediv"), allocates=True)
+def divide(tape: Tape, input: Node, other: Operand, *, rounding_mode: str | None = None) -> Node:
+    if isinstance(other, Node) or rounding_mode:
+        raise Obstacle("with rounding" if rounding_mode else "by an activation")
+    return multiply(tape, input, 1 / tape.per_example(other, input).double())
+
+
+@translates(*spellings("neg negative"), allocates=True)
+def negate(tape: Tape, input: Node) -> Node:
+    return multiply(tape, input, -1)
+
+
+def _times(tape: Tape, operand: Operand, factor: float) -> Operand:
+    if factor == 1:
+        return operand
+    return multiply(tape, operand, factor) if isinstance(operand, Node) else operand * factor
+
+
+@translates(*spellings("add radd"), allocates=True)
+def add(tape: Tape, input: Operand, other: Operand, *, alpha: float = 1) -> Node:
+    other = _times(tape, other, alpha)
+    if not isinstance(input, Node):
+        input, other = other, input
+    assert isinstance(input, Node)
+    if isinstance(other, Node):
+        return tape.add("add", tape.operands([input, other]))
+    return tape.add("affine", [input], {"bias": tape.per_example(other, input)})
+
+
+@translates(*spellings("sub subtract"), allocates=True)
+def subtract(tape: Tape, input: Operand, other: Operand, *, alpha: float = 1) -> Node:
+    if isinstance(input, Node) and isinstance(other, Node) and alpha == 1:
+        return tape.add("sub", tape.operands([input, other]))
+    return add(tape, input, other, alpha=-alpha)
+
+
+@translates(*spellings("rsub"), allocates=True)
+def subtract_from(tape: Tape, input: Operand, other: Operand, *, alpha: float = 1) -> Node:
+    return subtract(tape, other, input, alpha=alpha)
+
+
+@translates(*spellings("maximum"), allocates=True)
+def maximum(tape: Tape, input: Node | Tensor, other: Node | Tensor) -> Node:
+    return tape.add("maximum", tape.operands([input, other]))
+
+
+@translates(*spellings("minimum"), allocates=True)
+def minimum(tape: Tape, input: Node | Tensor, other: Node | Tensor) -> Node:
+    return tape.add("minimum", tape.operands([input, other]))

@@ -1,0 +1,192 @@
+"""Watching a model run, to write down its graph or everything that stands in the way."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+from torch.utils.weak import WeakTensorKeyDictionary
+
+from sumbound.nets.graph.rules import Node
+from sumbound.nets.graph.tape import TRANSLATORS, Obstacle, Tape, version
+
+# Calls that depend on an activation's shape and type alone.
+DESCRIBES = re.compile(
+    r"size|shape|n?dim(ension)?|numel|nelement|len|dtype|device|layout|names|stride|element_size|hash"
+    r"|get_device|requires_grad|grad_fn|is_(?!nonzero).*|(zeros|ones|full)_like|new_(zeros|ones|full|tensor)"
+)
+BORROWS_FORM = {"to", "type_as", "expand_as", "view_as", "reshape_as"}
+READS_VALUE = {"bool", "item", "tolist", "numpy", "array", "int", "index", "equal", "allclose", "is_nonzero"}
+RANDOM = re.compile(r"rand.*|(bernoulli|normal|uniform|poisson|multinomial|exponential|.*empty.*)")
+
+
+class Stopped(BaseException):
+    """Ends a run without arithmetic at its first obstacle. A model's `except Exception` lets it by."""
+
+
+class Recorder(TorchFunctionMode):
+    """Sorts tensors into activations, which depend on the input, and constants, which do not.
+
+    Unless `computes` is set, an activation's entries are never worked out, so recording is nearly free.
+    """
+
+    def __init__(self, tape: Tape, constants: Sequence[Tensor], computes: bool) -> None:
+        super().__init__()
+        self.tape, self.computes = tape, computes
+        self.obstacles: dict[str, list[str]] = {}
+        self.strangers: list[Tensor] = []
+        self.paused = False
+        # An activation's node is None once it depends on an obstacle.
+        self.activations = WeakTensorKeyDictionary()
+        # A tensor is out of date once its memory has had more writes than when the tensor was last seen.
+        self.writes: Counter[int] = Counter()
+        self.writes_seen = WeakTensorKeyDictionary(dict.fromkeys([*constants, *tape.state.values()], 0))
+        self.owned = {_memory(tensor) for tensor in self.writes_seen}
+
+    def __torch_function__(
+        self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None
+    ) -> Any:
+        return self.call(func, func, args, kwargs or {})
+
+    def call(self, key: Any, func: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        """Record and run one call, which the translator registered for `key` may know."""
+        if self.paused:
+            return func(*args, **kwargs)
+        self.paused = True
+        try:
+            return self._record(key, func, args, kwargs)
+        finally:
+            self.paused = False
+
+    def bind(self, tensor: Tensor, node: Node | None) -> None:
+        self.activations[tensor] = node, version(tensor)
+        self._note(tensor)
+
+    def refuse(self, what: str) -> None:
+        places = self.obstacles.setdefault(what, [])
+        if self.tape.scopes[-1][0] not in places:
+            places.append(self.tape.scopes[-1][0])
+        if not self.computes:
+            raise Stopped
+
+    def resolve(self, tensor: Tensor) -> Node | Tensor | None:
+        """An activation's node, a constant itself, or None for what was not understood."""
+        node, seen = self.activations.get(tensor, (tensor, None))
+        if tensor not in self.writes_seen:
+            self.strangers.append(tensor)
+            self.refuse("a tensor of unknown origin (from TorchScript, NumPy, an extension or an argmax)")
+        elif self.writes_seen[tensor] != self.writes[_memory(tensor)]:
+            self.refuse("a write in place through another view of the same memory")
+        elif seen is not None and seen != version(tensor):
+            self.refuse("a write in place that the recorder could not see")
+        else:
+            return node
+        return None
+
+    def _record(
+        self, key: Any, func: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> Any:
+        spelled = _name(key)
+        name = spelled.strip("_")
+        if DESCRIBES.fullmatch(name) and spelled != "requires_grad_":
+            return self._note(func(*args, **kwargs))
+        given = [*tensors_in(args[:1])] if name in BORROWS_FORM else [*tensors_in([args, kwargs])]
+        resolved = {id(tensor): self.resolve(tensor) for tensor in given}
+        target = _written(func, spelled, args, kwargs)
+        if target is not None and _memory(target) in self.owned:
+            # The model's own tensors stay as they were; the model goes on with a copy.
+            copy = self._note(target.detach().clone())
+            self.writes[_memory(target)] += 1
+            resolved[id(copy)] = copy
+            args, kwargs = _substituted([args, kwargs], {id(target): copy})
+            target = copy
+        if all(isinstance(value, Tensor) for value in resolved.values()):
+            if RANDOM.fullmatch(name) or ("dropout" in name and kwargs.get("training")):
+                self.refuse(f"{name}, whose result is not fixed")
+            return self._note(func(*args, **kwargs))
+
+        nodes = self._translate(key, func, name, [args, kwargs], resolved)
+        if nodes and not self.computes and TRANSLATORS[key].allocates:
+            like = next(tensor for tensor in given if tensor in self.activations)
+            result = like.new_empty((self.tape.batch, *nodes[0].shape)) if target is None else target
+        else:
+            result = func(*args, **kwargs)
+        outputs = [*tensors_in(result)]
+        for output, node in zip(outputs, nodes or [None] * len(outputs), strict=False):
+            if node and output.shape != (self.tape.batch, *node.shape):
+                self.refuse(f"{name}, whose rule gives the wrong shape")
+            self.bind(output, node)
+        if target is not None:
+            self.writes[_memory(target)] += 1
+            self.bind(target, nodes[0] if nodes else None)
+        return result
+
+    def _translate(
+        self, key: Any, func: Callable[..., Any], name: str, call: Any, resolved: Mapping[int, Any]
+    ) -> list[Node]:
+        if key not in TRANSLATORS:
+            reads = name in READS_VALUE or _name(key) == "__float__"
+            self.refuse(f"a branch on, or a read of, an activation's value ({name})" if reads else name)
+            return []
+        # What follows an obstacle gets a stand-in, so that later obstacles are found too.
+        stand_ins = {
+            id(tensor): Node("input", "input", (), tuple(tensor.shape[1:]))
+            for tensor in tensors_in(call)
+            if resolved.get(id(tensor), tensor) is None
+        }
+        args, kwargs = _substituted(call, {**resolved, **stand_ins})
+        self.tape.function = func
+        module = [self.tape.scopes[-1][1]] if isinstance(key, type) else []
+        try:
+            nodes = TRANSLATORS[key].translate(self.tape, *module, *args, **kwargs)
+            return [] if stand_ins else [nodes] if isinstance(nodes, Node) else list(nodes)
+        except Obstacle as obstacle:
+            if not (stand_ins and "batch axis" in str(obstacle)):
+                self.refuse(f"{name} {obstacle}")
+        except (AttributeError, IndexError, RuntimeError, TypeError, ValueError):
+            if not stand_ins:
+                self.refuse(f"{name} with these arguments")
+        return []
+
+    def _note(self, result: Any) -> Any:
+        for tensor in tensors_in(result):
+            self.writes_seen[tensor] = self.writes[_memory(tensor)]
+        return result
+
+
+def _name(key: Any) -> str:
+    name = getattr(key, "__name__", repr(key))
+    return getattr(key.__self__, "__name__", name) if name in ("__get__", "__set__") else name
+
+
+def _memory(tensor: Tensor) -> int:
+    return tensor.untyped_storage()._cdata if tensor.layout == torch.strided else id(tensor)
+
+
+def _written(func: Any, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Tensor | None:
+    """The tensor that the call changes, if any."""
+    in_place = re.fullmatch(
+        r"(?!requires_grad|detach).*[^_]_|__(setitem|i(add|sub|mul|div|truediv|pow))__", name
+    )
+    if in_place or kwargs.get("inplace") or getattr(func, "__name__", "") == "__set__":
+        return next(tensors_in([args, kwargs]), None)
+    return next(tensors_in(kwargs.get("out")), None)
+
+
+def tensors_in(value: Any) -> Iterator[Tensor]:
+    if isinstance(value, Tensor):
+        yield value
+    elif isinstance(value, list | tuple | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from tensors_in(item)
+
+
+def _substituted(value: Any, replacements: Mapping[int, Any]) -> Any:
+    if isinstance(value, dict):
+        return {key: _substituted(item, replacements) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(_substituted(item, replacements) for item in value)
+    return replacements.get(id(value), value)

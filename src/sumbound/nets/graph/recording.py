@@ -1,0 +1,187 @@
+"""Turning a model into a graph, and leaving the model as it was."""
+
+import functools
+import math
+import operator
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from sumbound.errors import InputError, LimitError, UnsupportedError
+from sumbound.nets.graph.operations.layout import reshaped
+from sumbound.nets.graph.recorder import Recorder, Stopped, tensors_in
+from sumbound.nets.graph.rules import Node
+from sumbound.nets.graph.structure import Graph
+from sumbound.nets.graph.tape import TRANSLATORS, Tape, model_state, version
+
+MAX_INPUT_ENTRIES = 2**28
+
+
+def record(model: nn.Module, input_shape: Sequence[int]) -> Graph:
+    """The graph of `model` in evaluation mode, for inputs of this shape (without the batch axis).
+
+    The graph shares the model's parameters. Several outputs are flattened and joined.
+    Raises `UnsupportedError`, naming every obstacle, unless each operation was understood.
+    """
+    shape = _checked_shape(input_shape)
+    _check_model(model)
+    try:
+        # Two examples show whether the model keeps them apart.
+        tape, output = _understand(model, shape, batch=2)
+    except _Failed as failure:
+        try:
+            tape, output = _understand(model, shape, batch=1)
+        except _Failed:
+            raise failure.error from failure.__cause__
+    graph = Graph(tuple(tape.nodes.values()), tape.tensors).trimmed(output.name)
+    object.__setattr__(graph, "follow", functools.partial(_refreshed, model, graph.nodes))
+    return graph
+
+
+def as_graph(model: nn.Module | Graph, input_shape: Sequence[int] | None) -> Graph:
+    """A model's graph, or a graph that was recorded earlier with its model's present weights."""
+    if not isinstance(model, Graph):
+        if input_shape is None:
+            raise InputError("give the input's shape, without the batch axis")
+        return record(model, input_shape)
+    if input_shape is not None and _checked_shape(input_shape) != model.input_shape:
+        raise InputError(f"the graph was recorded for inputs of shape {model.input_shape}, not {input_shape}")
+    return model.current()
+
+
+@contextmanager
+def evaluating(model: nn.Module) -> Iterator[None]:
+    """Evaluation mode, after which every attribute is put back. `model.eval()` may run the model's code."""
+    tables = [t for m in model.modules() for t in (vars(m), m._parameters, m._buffers)]
+    saved = [(table, dict(table)) for table in tables if isinstance(table, dict)]
+    try:
+        for module in model.modules():
+            module.training = False
+        yield
+    finally:
+        for table, entries in saved:
+            table.clear()
+            table.update(entries)
+
+
+def example_tensor(model: nn.Module) -> Tensor:
+    """An empty tensor of the type, and on the device, that the model's inputs should have."""
+    floats = (tensor for tensor in model_state(model).values() if tensor.is_floating_point())
+    return next(floats, torch.empty(0)).detach().new_empty(0)
+
+
+class _Failed(Exception):
+    """The model itself raised an exception."""
+
+    def __init__(self, error: InputError) -> None:
+        self.error = error
+
+
+def _checked_shape(input_shape: Sequence[int]) -> tuple[int, ...]:
+    try:
+        shape = tuple(map(operator.index, [input_shape] if isinstance(input_shape, int) else input_shape))
+    except TypeError:
+        shape = (0,)
+    if min(shape, default=1) < 1:
+        raise InputError(f"an input shape is a sequence of positive integers, not {input_shape!r}")
+    if math.prod(shape) > MAX_INPUT_ENTRIES:
+        raise LimitError(f"an input of shape {shape} has more than {MAX_INPUT_ENTRIES} entries")
+    return shape
+
+
+def _check_model(model: nn.Module) -> None:
+    if not isinstance(model, nn.Module):
+        raise InputError(f"the model must be a torch.nn.Module, not {type(model).__name__}")
+    for name, module in model.named_modules():
+        if isinstance(module, torch.jit.ScriptModule):
+            raise UnsupportedError(f"{name or 'the model'} is TorchScript, whose operations cannot be seen")
+    for name, tensor in model_state(model).items():
+        if nn.parameter.is_lazy(tensor) or tensor.is_meta:
+            raise InputError(f"{name} has no values yet")
+
+
+def _refreshed(model: nn.Module, nodes: tuple[Node, ...]) -> Graph:
+    state = model_state(model)
+    keys = [key for node in nodes for key in node.tensors.values()]
+    if all(key in state for key in keys):
+        return Graph(nodes, {key: state[key] for key in keys})
+    return record(model, nodes[0].shape)  # Some weights are computed, as by a pruning mask.
+
+
+def _understand(model: nn.Module, shape: tuple[int, ...], batch: int) -> tuple[Tape, Node]:
+    constants = [tensor for module in model.modules() for tensor in tensors_in(vars(module))]
+    recorder, output = _watch(model, shape, batch, constants, computes=False)
+    if recorder.obstacles:
+        recorder, output = _watch(model, shape, batch, constants, computes=True)
+    if recorder.strangers:
+        # A tensor that is met again in another run existed beforehand, as a global does.
+        recorder, output = _watch(model, shape, batch, constants + recorder.strangers, computes=True)
+    if recorder.obstacles or output is None:
+        raise _refusal(recorder)
+    return recorder.tape, output
+
+
+def _watch(
+    model: nn.Module, shape: tuple[int, ...], batch: int, constants: list[Tensor], computes: bool
+) -> tuple[Recorder, Node | None]:
+    like = example_tensor(model)
+    recorder = Recorder(Tape(model, shape, batch, like), constants, computes)
+    x = like.new_ones((batch, *shape))
+    recorder.bind(x, recorder.tape.input)
+    with ExitStack() as stack:
+        stack.enter_context(evaluating(model))
+        stack.enter_context(torch.random.fork_rng(devices=[like.device] if like.is_cuda else []))
+        stack.enter_context(torch.autocast(like.device.type, enabled=False))
+        for name, module in model.named_modules():
+            _follow_calls(recorder, name, module, stack)
+        try:
+            with recorder:
+                result = model(x)
+            return recorder, _output(recorder, result)
+        except Stopped:
+            return recorder, None
+        except Exception as error:
+            cause = f"the model fails on inputs of shape {shape}: {type(error).__name__}: {error}"
+            explained = any(not what.endswith("with these arguments") for what in recorder.obstacles)
+            raise _Failed(_refusal(recorder) if explained else InputError(" ".join(cause.split()))) from error
+
+
+def _follow_calls(recorder: Recorder, name: str, module: nn.Module, stack: ExitStack) -> None:
+    scopes = recorder.tape.scopes
+
+    def leave(*_: Any) -> None:
+        scopes.pop()
+
+    stack.enter_context(module.register_forward_pre_hook(lambda *_: scopes.append((name, module))))
+    stack.enter_context(module.register_forward_hook(leave))
+    if type(module) in TRANSLATORS:
+        forward = module.forward
+        vars(module)["forward"] = lambda *args, **kwargs: recorder.call(type(module), forward, args, kwargs)
+
+
+def _output(recorder: Recorder, result: Any) -> Node | None:
+    tape = recorder.tape
+    outputs = [recorder.resolve(tensor) for tensor in tensors_in(result)]
+    nodes = [output for output in outputs if isinstance(output, Node)]
+    if any(version(tape.tensors[key]) != seen for key, seen in tape.versions.items()):
+        recorder.refuse("a weight that is changed in place after it was used")
+    if recorder.obstacles:
+        return None
+    if not nodes or len(nodes) < len(outputs):
+        recorder.refuse("an output that is not a tensor computed from the input")
+        return None
+    if len(nodes) == 1:
+        return nodes[0]
+    return tape.add("cat", [reshaped(tape, node, [math.prod(node.shape)]) for node in nodes], dim=1)
+
+
+def _refusal(recorder: Recorder) -> UnsupportedError:
+    def located(what: str, places: list[str]) -> str:
+        others = f" and {len(places) - 1} more" if len(places) > 1 else ""
+        return f"{what} (in {places[0] or 'the model'}{others})"
+
+    listed = "; ".join(located(what, places) for what, places in recorder.obstacles.items())
+    return UnsupportedError(f"cannot sum over this model's paths: {listed}")

@@ -1,0 +1,77 @@
+"""What a graph needs to know about one kind of operation, and the public registry of them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeVar
+
+from torch import Tensor
+
+from sumbound.errors import UnsupportedError
+
+Tensors = Mapping[str, Tensor]
+
+
+@dataclass(frozen=True)
+class Node:
+    """One operation, as plain data. Axis 0 of every activation is the batch.
+
+    `shape` leaves the batch axis out, while an axis in `attrs` counts it, as in PyTorch.
+    `tensors` maps a role, such as "weight", to a key of the graph's tensors.
+    """
+
+    name: str
+    op: str
+    inputs: tuple[str, ...]
+    shape: tuple[int, ...]
+    tensors: Mapping[str, str] = field(default_factory=dict)
+    attrs: Mapping[str, Any] = field(default_factory=dict)
+
+
+class Rule:
+    """The values and the edges of one kind of operation. The defaults suit one that only moves entries.
+
+    `kind` says how an output entry depends on the entries that have an edge to it:
+    "move" copies one; "pointwise" applies to one a function that is 1-Lipschitz, after division by the
+    edge's weight, and 0 at 0; "sum" is a weighted sum; "max" is the largest or the smallest.
+    """
+
+    kind: Literal["move", "pointwise", "sum", "max"] = "move"
+    homogeneous = True
+    is_layer = False
+
+    def forward(self, node: Node, inputs: Sequence[Tensor], tensors: Tensors) -> Tensor:
+        """The real output, for any batch size, 0 included. It must not write to its inputs."""
+        raise NotImplementedError
+
+    def edges(self, node: Node, tensors: Tensors) -> tuple[Tensor | None, Tensor | None]:
+        """The signed weight (None if all are 1) and the bias, which must broadcast to `node.shape`."""
+        return None, None
+
+    def spread(self, node: Node, masses: Sequence[Tensor], weight: Tensor | None, p: float) -> Tensor:
+        """For each output entry, the sum over its edges of |weight|^p times the mass at the edge's start.
+
+        `weight` is the one from `edges`, already made |.|^p. The result must be linear in it and in
+        the masses. `p` matters only to weights that `edges` does not list; p = 0 counts the edges.
+        """
+        carried = masses[0] if self.kind == "pointwise" else self.forward(node, masses, {})
+        return carried if weight is None else carried * weight
+
+
+RULES: dict[str, Rule] = {}
+RuleClass = TypeVar("RuleClass", bound=type[Rule])
+
+
+def register_rule(op: str) -> Callable[[RuleClass], RuleClass]:
+    """Class decorator: nodes whose `op` is this name follow the rule."""
+
+    def register(rule: RuleClass) -> RuleClass:
+        RULES[op] = rule()
+        return rule
+
+    return register
+
+
+def rule_of(node: Node) -> Rule:
+    if node.op not in RULES:
+        raise UnsupportedError(f"no rule is registered for the operation {node.op!r}")
+    return RULES[node.op]

@@ -1,0 +1,155 @@
+"""The graph being recorded, and the public registry of what each PyTorch call adds to it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from sumbound.nets.graph.rules import Node
+from sumbound.nets.graph.structure import output_shape
+
+MIXES_EXAMPLES = "across the batch axis"
+
+
+class Obstacle(Exception):
+    """Raised by a translator for arguments it cannot handle. The message follows the call's name."""
+
+
+class Tape:
+    """What a translator writes nodes to."""
+
+    def __init__(self, model: nn.Module, input_shape: Sequence[int], batch: int, like: Tensor) -> None:
+        self.batch, self.like = batch, like
+        self.input = Node("input", "input", (), tuple(input_shape))
+        self.nodes = {"input": self.input}
+        self.tensors: dict[str, Tensor] = {}
+        self.state = model_state(model)
+        self.keys = {id(tensor): key for key, tensor in reversed(self.state.items())}
+        self.versions: dict[str, int] = {}
+        self.scopes: list[tuple[str, nn.Module]] = [("", model)]
+        self.function: Callable[..., Any] = model
+
+    def add(
+        self,
+        op: str,
+        inputs: Sequence[Node],
+        tensors: Mapping[str, Tensor | None] | None = None,
+        **attrs: Any,
+    ) -> Node:
+        """Append a node. Its `attrs` must be JSON-serialisable; a tensor that is None is left out."""
+        given = {role: tensor for role, tensor in (tensors or {}).items() if tensor is not None}
+        if any(isinstance(tensor, Node) for tensor in given.values()):
+            raise Obstacle("with weights that depend on the input")
+        if not all(isinstance(source, Node) for source in inputs):
+            raise Obstacle("with a constant in the place of its input")
+        if any(tensor.is_complex() or tensor.layout != torch.strided for tensor in given.values()):
+            raise Obstacle("with complex or sparse weights")
+        name = self._new_name(op, given.get("weight"))
+        keys = {role: self._keep(tensor, f"{name}.{role}") for role, tensor in given.items()}
+        node = Node(name, op, tuple(source.name for source in inputs), (), keys, attrs)
+        kept = {role: self.tensors[key] for role, key in keys.items()}
+        self.nodes[name] = replace(node, shape=output_shape(node, [source.shape for source in inputs], kept))
+        return self.nodes[name]
+
+    def axis(self, node: Node, dim: int) -> int:
+        """`dim` counted from the front, batch axis included, which it must not be."""
+        if dim % (len(node.shape) + 1) == 0:
+            raise Obstacle(MIXES_EXAMPLES)
+        return dim % (len(node.shape) + 1)
+
+    def per_example(self, constant: Tensor | float, beside: Node) -> Tensor:
+        """A constant that broadcasts against the activation `beside`, without a batch axis."""
+        if not isinstance(constant, Tensor):
+            return torch.tensor(constant, dtype=torch.float64, device=self.like.device)
+        if constant.ndim <= len(beside.shape):
+            return constant
+        if constant.ndim > len(beside.shape) + 1 or len(constant) not in (1, self.batch):
+            raise Obstacle(MIXES_EXAMPLES)
+        if not torch.equal(constant[0], constant[-1]):
+            raise Obstacle(MIXES_EXAMPLES)
+        return constant[0]
+
+    def operands(self, values: Sequence[Node | Tensor]) -> list[Node]:
+        """Activations of one rank, with each constant among them made a node."""
+        first = next(value for value in values if isinstance(value, Node))
+        nodes = []
+        for value in values:
+            if not isinstance(value, Node):
+                bias = self.per_example(value, first)
+                value = self.add("constant", [self.input], {"bias": bias}, rank=len(first.shape))
+            if len(value.shape) != len(first.shape):
+                raise Obstacle(MIXES_EXAMPLES)
+            nodes.append(value)
+        return nodes
+
+    def _new_name(self, op: str, weight: Tensor | None) -> str:
+        scope, module = self.scopes[-1]
+        if scope and module._modules.keys() <= {"parametrizations"}:
+            stem = scope
+        else:
+            stem = self.keys.get(id(weight), "").removesuffix(".weight") or f"{scope}.{op}".lstrip(".")
+        name, copies = stem, 1
+        while name in self.nodes:
+            copies += 1
+            name = f"{stem}_{copies}"
+        return name
+
+    def _keep(self, tensor: Tensor, fallback: str) -> str:
+        key = self.keys.get(id(tensor), "")
+        if not key or not tensor.is_floating_point():
+            key = fallback
+            while key in self.state or key in self.tensors:
+                key += "_"
+        kept = tensor if tensor.is_floating_point() else tensor.to(self.like.dtype)
+        self.tensors[key] = kept.to(self.like.device)
+        self.versions.setdefault(key, version(self.tensors[key]))
+        return key
+
+
+def model_state(model: nn.Module) -> dict[str, Tensor]:
+    return {**dict(model.named_parameters()), **dict(model.named_buffers())}
+
+
+def version(tensor: Tensor) -> int:
+    """How often the tensor's memory has been written to."""
+    return 0 if tensor.is_inference() else tensor._version
+
+
+@dataclass(frozen=True)
+class Translator:
+    translate: Callable[..., Any]
+    allocates: bool
+
+
+TRANSLATORS: dict[Any, Translator] = {}
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def translates(*calls: Any, allocates: bool = False) -> Callable[[Function], Function]:
+    """Decorator: record these PyTorch functions, or modules of exactly these classes, with this function.
+
+    It gets a `Tape`, the module if there is one, and the call's arguments with a `Node` in the place of
+    each activation. It returns the result's node, or a list of nodes. With `allocates`, the call returns one
+    tensor that is new or was written in place, and the recorder may skip its arithmetic.
+    """
+
+    def register(translate: Function) -> Function:
+        TRANSLATORS.update(dict.fromkeys(calls, Translator(translate, allocates)))
+        return translate
+
+    return register
+
+
+def spellings(names: str) -> list[Any]:
+    """Each name as a function, a method and an operator, in place or not."""
+    forms = [form.format(name) for name in names.split() for form in ("{}", "{}_", "__{}__", "__i{}__")]
+    return [getattr(home, form) for form in forms for home in (torch, F, Tensor) if hasattr(home, form)]
+
+
+def per_axis(value: Any, axes: int) -> list[int]:
+    """A PyTorch size argument, which is one number or one for each axis, as a list."""
+    values = list(value) if isinstance(value, Sequence) else [value]
+    return [int(entry) for entry in values] * (axes if len(values) == 1 else 1)

@@ -1,0 +1,1 @@
+"""Models, weights and data, as the networks commands and functions take them."""
