@@ -1,0 +1,129 @@
+"""Problems from other libraries' objects. None of dimod, pgmpy and PySAT is imported here."""
+
+from collections.abc import Mapping
+from os import PathLike
+from typing import Any
+
+import numpy as np
+
+from sumbound.errors import InputError, UnsupportedError
+from sumbound.sums.arrays import flatten
+from sumbound.sums.formats.choice import load
+from sumbound.sums.formats.ising import inverse_temperature, ising_of
+from sumbound.sums.problems.base import Problem
+from sumbound.sums.problems.checks import real_array
+from sumbound.sums.problems.cnf import CNF
+from sumbound.sums.problems.factor_graph import FactorGraph
+from sumbound.sums.problems.permanent import Permanent
+
+
+def as_problem(
+    model: Any, *, beta: float | None = None, evidence: Mapping[Any, Any] | None = None
+) -> Problem:
+    """The sum that an object stands for. A `Problem` is returned as it is, and a path is loaded.
+
+    A NumPy or SciPy matrix gives its permanent, and a PySAT formula its number of models. A dimod
+    binary quadratic model gives the sum of exp(-beta x energy), where `beta` is 1 by default. A pgmpy
+    network gives the sum of the product of its factors, over the states that agree with `evidence`.
+    """
+    if isinstance(model, str | PathLike):
+        return load(model, evidence, beta=beta)
+    libraries = {kind.__module__.partition(".")[0] for kind in type(model).__mro__}
+    if beta is not None and "dimod" not in libraries:
+        raise InputError("beta applies to dimod models only")
+    if "pgmpy" in libraries:
+        return _from_pgmpy(model, evidence or {})
+    if evidence is not None:
+        if not isinstance(model, FactorGraph):
+            raise InputError("evidence applies to factor graphs and pgmpy networks only")
+        return model.given(evidence)
+    if isinstance(model, Problem):
+        return model
+    if "dimod" in libraries:
+        return _from_dimod(model, 1.0 if beta is None else inverse_temperature(beta))
+    if "pysat" in libraries:
+        return _from_pysat(model)
+    if isinstance(model, np.ndarray) or hasattr(model, "tocoo"):
+        return Permanent(model)
+    raise UnsupportedError(
+        f"cannot tell what sum a {type(model).__name__} stands for; pass a CNF, FactorGraph, Ising or "
+        "Permanent, a path, a NumPy or SciPy matrix, or a model from dimod, pgmpy or PySAT"
+    )
+
+
+def _from_dimod(model: Any, beta: float) -> Problem:
+    if not hasattr(model, "to_numpy_vectors"):
+        raise UnsupportedError(
+            f"only dimod's binary quadratic models are supported, not {type(model).__name__}"
+        )
+    linear, (first, second, quadratic), offset = model.to_numpy_vectors(list(model.variables))
+    linear, quadratic, constant = (-beta * real_array(x, "the biases") for x in (linear, quadratic, [offset]))
+    if model.vartype.name == "SPIN":
+        return ising_of(linear, first, second, quadratic, constant[0])
+    # Tables hold 0/1 variables as they are; a change to spins would round, and may cancel.
+    count = len(linear)
+    return FactorGraph.from_logs(
+        np.full(count, 2),
+        np.concatenate(([0], np.arange(count + 1), count + 2 + 2 * np.arange(len(quadratic)))),
+        np.concatenate((np.arange(count), np.column_stack((first, second)).ravel())),
+        np.concatenate(
+            (constant, np.outer(linear, [0, 1]).ravel(), np.outer(quadratic, [0, 0, 0, 1]).ravel())
+        ),
+    )
+
+
+def _from_pysat(formula: Any) -> CNF:
+    if hasattr(formula, "soft"):
+        raise UnsupportedError("a MaxSAT formula's clauses have costs, so it defines no count")
+    if getattr(formula, "atmosts", None):
+        raise UnsupportedError("cardinality constraints are not supported; encode them as clauses")
+    if not hasattr(formula, "nv"):
+        raise UnsupportedError(f"only PySAT's CNF formulas are supported, not {type(formula).__name__}")
+    # PySAT keeps weights and projections as comments, and passing over them would change the count.
+    for comment in getattr(formula, "comments", []):
+        words = comment.lower().split()
+        if words[1:3] in (["p", "weight"], ["p", "show"], ["must", "multiply"]) or words[1:2] in _DIRECTIVES:
+            raise UnsupportedError(f"PySAT ignores the line {comment[:40]!r}; pass the file's path instead")
+    _, literals = flatten(formula.clauses)
+    return CNF(formula.clauses, max(formula.nv, int(np.abs(literals).max(initial=0))))
+
+
+_DIRECTIVES = (["ind"], ["weights"])
+
+
+def _from_pgmpy(network: Any, evidence: Mapping[Any, Any]) -> FactorGraph:
+    try:
+        network.check_model()
+    except (ValueError, AttributeError) as error:
+        raise InputError(f"pgmpy does not accept the network: {error}") from error
+    factors = getattr(network, "cpds", None) or getattr(network, "factors", [])
+    if not all(hasattr(factor, "cardinality") and hasattr(factor, "values") for factor in factors):
+        raise UnsupportedError("only networks of discrete tables are supported")
+    states: dict[Any, list[Any]] = {}
+    for factor in factors:
+        for variable in factor.variables:
+            states.setdefault(variable, list(factor.state_names[variable]))
+    index = {variable: place for place, variable in enumerate(states)}
+    graph = FactorGraph(
+        [len(names) for names in states.values()],
+        [([index[variable] for variable in f.variables], _aligned_table(f, states)) for f in factors],
+    )
+    if not evidence:
+        return graph
+    for variable, state in evidence.items():
+        if state not in states.get(variable, []):
+            raise InputError(f"the network has no variable {variable!r} with a state {state!r}")
+    graph = graph.given({index[variable]: states[variable].index(x) for variable, x in evidence.items()})
+    graph.evidence = ", ".join(f"{variable} = {state}" for variable, state in evidence.items())
+    return graph
+
+
+def _aligned_table(factor: Any, states: dict[Any, list[Any]]) -> np.ndarray:
+    """Factors may list one variable's states in different orders."""
+    table = np.array(factor.values.tolist())
+    for axis, variable in enumerate(factor.variables):
+        own = list(factor.state_names[variable])
+        if set(own) != set(states[variable]):
+            raise InputError(f"the factors do not agree on the states of {variable!r}")
+        table = table.take([own.index(state) for state in states[variable]], axis)
+    return table

@@ -1,0 +1,96 @@
+"""Rows of numbers as people type them and spreadsheets save them."""
+
+import csv
+import io
+import re
+
+from sumbound.sums.formats.decimals import NUMBER
+from sumbound.sums.formats.numbers import Numbers, read_numbers
+from sumbound.sums.formats.source import Source, shown
+
+_COMMENT_LINE = re.compile(r"^[^\S\n]*[#%].*", re.MULTILINE)
+_NOT_PLAIN = re.compile(r"[^-+.0-9eE \n]")
+_NUMERIC = re.compile(rf"{NUMBER}|[-+]?[0-9][0-9.,]*(?:e[-+]?[0-9]+)?|[-+]?(?:nan|inf\w*)", re.IGNORECASE)
+_MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
+
+Row = tuple[int, list[str]]  # a line's number and its cells
+
+
+def read_sheet(source: Source) -> Numbers:
+    """The numbers, without titles, headers, row labels or empty rows. There is at least one."""
+    text = _COMMENT_LINE.sub("", source.text)
+    if _NOT_PLAIN.search(text) or not re.match(r"\s*[-+.0-9]", text):
+        text = _cleaned(source, text)
+    numbers = read_numbers(source, text)
+    if not numbers:
+        raise source.error("there are no rows of numbers, and no header of a known format")
+    return numbers
+
+
+def _cleaned(source: Source, text: str) -> str:
+    """The same lines, with only their numbers, split by spaces."""
+    last_line = text.rstrip().rpartition("\n")[2]
+    separator = next((mark for mark in ";\t|," if mark in re.sub(r'"[^"]*"', "", last_line)), " ")
+    if separator == "," and re.search(r"[0-9],[0-9]+ +[-+0-9]", last_line):
+        separator = " "
+    rows = _without_labels(_split(source, text, separator))
+    lines = [""] * (text.count("\n") + 1)
+    for line, cells in rows:
+        if "" in cells:
+            raise source.error(f"cell {cells.index('') + 1} is empty; write 0 for a zero", line)
+        lines[line - 1] = " ".join(cells)
+        if len(lines[line - 1].split()) != len(cells):
+            spaced = next(cell for cell in cells if len(cell.split()) > 1)
+            raise source.error(f"expected a number, found {shown(spaced)}", line)
+    cleaned = "\n".join(lines)
+    if "," in cleaned or (separator == ";" and "." in cleaned):
+        _check_decimal_mark(source, rows, "." in cleaned and "," in cleaned)
+    return cleaned.replace(",", ".")
+
+
+def _split(source: Source, text: str, separator: str) -> list[Row]:
+    """The rows that hold anything, without the empty cells at their ends."""
+    if separator == " " or (separator == "\t" and re.search(r"[0-9] +[-+0-9]", text[-1000:])):
+        text, separator = re.sub(r"[^\S\n]+", " ", text), " "
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    rows = []
+    try:
+        for row in reader:
+            cells = list(map(str.strip, row))
+            while cells and not cells[-1]:
+                cells.pop()
+            if cells:
+                rows.append((reader.line_num, cells))
+    except csv.Error as error:
+        raise source.error(str(error), reader.line_num) from error
+    return rows
+
+
+def _without_labels(rows: list[Row]) -> list[Row]:
+    def numeric(cell: str) -> bool:
+        return bool(_NUMERIC.fullmatch(cell))
+
+    while rows and not any(cells[0] for _, cells in rows):
+        rows = [(line, cells[1:]) for line, cells in rows]
+    # A row that is mostly numbers is data, so that a slip in the first row is reported and not skipped.
+    first = next((i for i, (_, cells) in enumerate(rows) if 2 * sum(map(numeric, cells)) >= len(cells)), None)
+    if first is None:
+        return []
+    while first + 1 < len(rows) and len(rows[first][1]) < len(rows[-1][1]) and not numeric(rows[first][1][0]):
+        first += 1
+    if first + 1 < len(rows) and not rows[first][1][0]:  # numbered columns, beside an empty corner
+        first += 1
+    has_corner = first > 0 and not rows[first - 1][1][0] and len(rows[first - 1][1]) == len(rows[first][1])
+    rows = rows[first:]
+    labels = [cells[0] for _, cells in rows]
+    if not any(map(numeric, labels)) or (has_corner and len(set(labels)) == len(labels)):
+        return [(line, cells[1:]) for line, cells in rows]
+    return rows
+
+
+def _check_decimal_mark(source: Source, rows: list[Row], both_marks: bool) -> None:
+    marked = [(line, cell) for line, cells in rows for cell in cells if "," in cell or "." in cell]
+    if both_marks or all(_MAYBE_THOUSANDS.fullmatch(cell) for _, cell in marked):
+        line, cell = next((pair for pair in marked if "," in pair[1]), marked[0])
+        cause = f"{shown(cell)} may have a decimal mark or a thousands mark; use commas between cells, "
+        raise source.error(cause + "and a point only for decimals", line)

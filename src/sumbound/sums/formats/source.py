@@ -1,0 +1,83 @@
+"""A file's content, expanded, and errors that name it."""
+
+import bz2
+import gzip
+import io
+import lzma
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from sumbound.errors import InputError, LimitError
+
+MOST_BYTES = 512 * 2**20
+COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz")
+_EXPANDERS: dict[bytes, Callable[..., Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh": bz2.open,
+    b"\xfd7zXZ": lzma.open,
+}
+
+
+class Source:
+    def __init__(self, path: str | PathLike[str]) -> None:
+        if not isinstance(path, str | PathLike):
+            raise InputError(f"expected the path of a file, not {type(path).__name__}")
+        self.path = Path(path)
+        try:
+            self.data = self._read()
+        except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
+            raise self.error(f"cannot read: {getattr(error, 'strerror', None) or error}") from error
+
+    def _read(self) -> bytes:
+        content = io.BytesIO()
+        with self.path.open("rb") as file:
+            start = file.peek(8)
+            stream = next((use(file) for magic, use in _EXPANDERS.items() if start.startswith(magic)), file)
+            while piece := stream.read(2**22):
+                if content.tell() + len(piece) > MOST_BYTES:
+                    raise self.too_large()
+                content.write(piece)
+        return content.getvalue()
+
+    def too_large(self) -> InputError:
+        return self.error(f"the content is larger than the limit of {MOST_BYTES >> 20} MiB", kind=LimitError)
+
+    @property
+    def plain_path(self) -> Path:
+        """The path without a suffix that marks compression."""
+        return self.path.with_suffix("") if self.path.suffix.lower() in COMPRESSED_SUFFIXES else self.path
+
+    @cached_property
+    def text(self) -> str:
+        """Every line ends with a line feed."""
+        if b"\0" in self.data:
+            raise self.error("this is binary or UTF-16, not text in a known format; save text as UTF-8")
+        # Bytes of other encodings are harmless in comments, and are refused where a number belongs.
+        text = io.TextIOWrapper(io.BytesIO(self.data), encoding="utf-8-sig", errors="replace").read()
+        if not text or text.isspace():
+            raise self.error("the file is empty")
+        return text if text.endswith("\n") else text + "\n"
+
+    def line_at(self, offset: int) -> int:
+        return self.text.count("\n", 0, offset) + 1
+
+    def error(self, cause: str, line: int | None = None, kind: type[InputError] = InputError) -> InputError:
+        return kind(cause, self.path, line)
+
+    @contextmanager
+    def blamed(self, line: int | None = None) -> Iterator[None]:
+        """Name this file in the errors of code that knows nothing of files."""
+        try:
+            yield
+        except InputError as error:
+            raise self.error(str(error), line, type(error)) from error
+
+
+def shown(token: str) -> str:
+    """A piece of a file, fit to stand in a message."""
+    return repr(token if len(token) <= 40 else token[:37] + "...")

@@ -1,0 +1,26 @@
+"""Dense matrices as text: CSV and its relatives."""
+
+import numpy as np
+
+from sumbound.sums.formats.sheet import read_sheet
+from sumbound.sums.formats.source import Source
+from sumbound.sums.problems.permanent import Permanent, as_integers
+
+
+def read_table(source: Source) -> Permanent:
+    numbers = read_sheet(source)
+    lengths = numbers.line_lengths()
+    size = int(lengths[0])
+    if size == 2 and len(lengths) > 1 and (lengths[1:] == 3).all():
+        cause = "rows differ in length; if this is an Ising list, pass --beta and --convention"
+        raise numbers.error(0, cause)
+    numbers.columns(size, size)
+    if len(lengths) == size + 1 > 2 and (numbers.values[:size] == np.arange(size)).all():
+        numbers = numbers[size:]  # the column numbers that pandas writes
+    elif len(lengths) != size:
+        hint = "; if this is an edge list, pass --format edges" if size in (2, 3) else ""
+        cause = f"a permanent needs a square matrix, and this has {len(lengths)} rows of {size}{hint}"
+        raise numbers.error(size * size, cause)
+    (kept,) = numbers.values.nonzero()
+    values = numbers[kept]
+    return Permanent.from_logs(size, *np.divmod(kept, size), values.ln_weights(), as_integers(values.values))

@@ -1,0 +1,117 @@
+"""Permanents of non-negative matrices."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from sumbound.errors import InputError, LimitError
+from sumbound.sums.arrays import Flags, Floats, Ints, row_of_entry, starts_of
+from sumbound.sums.problems.base import Problem, Reduction
+from sumbound.sums.problems.checks import ln_of_weights, real_array
+from sumbound.sums.rounding import allowance
+
+MOST_ROWS = 20_000_000
+
+
+class Permanent(Problem):
+    """Z = the sum, over all permutations p, of the product of matrix[i, p(i)]. Dense or SciPy sparse.
+
+    Only non-zero entries are kept: row i has `columns[starts[i]:starts[i + 1]]`, in increasing order,
+    and the same stretch of `ln_entries`. `integers` holds the entries themselves if all are whole.
+    """
+
+    size: int
+    starts: Ints
+    columns: Ints
+    ln_entries: Floats
+    integers: Ints | None
+
+    def __init__(self, matrix: Any) -> None:
+        if hasattr(matrix, "tocoo"):
+            size = square_size(matrix.shape)
+            sparse = matrix.tocoo(copy=True)
+            sparse.data = real_array(sparse.data, "the matrix")
+            sparse.sum_duplicates()
+            rows, columns, values = sparse.row, sparse.col, real_array(sparse.data, "the matrix")
+        else:
+            dense = real_array(matrix, "the matrix")
+            size = 0 if dense.shape == (0,) else square_size(dense.shape)
+            if np.count_nonzero(dense) != np.count_nonzero(np.asarray(matrix) != 0):
+                raise InputError("the matrix must hold numbers in the range of 64-bit floats")
+            rows, columns = dense.reshape(size, size).nonzero()
+            values = dense[dense != 0]
+        ln_entries = ln_of_weights(values, "the matrix")
+        vars(self).update(vars(Permanent.from_logs(size, rows, columns, ln_entries, as_integers(values))))
+
+    @staticmethod
+    def from_logs(
+        size: int, rows: Ints, columns: Ints, ln_entries: Floats, integers: Ints | None = None
+    ) -> "Permanent":
+        """A matrix from entries that are already checked, in any order. A zero is -inf."""
+        kept = np.flatnonzero(ln_entries > -np.inf)
+        kept = kept[np.argsort(rows[kept].astype(np.int64) * size + columns[kept], kind="stable")]
+        matrix = Permanent.__new__(Permanent)
+        matrix.size = int(size)
+        matrix.starts = starts_of(np.bincount(rows[kept], minlength=size))
+        matrix.columns = columns[kept].astype(np.int64)
+        matrix.ln_entries = ln_entries[kept]
+        matrix.integers = None if integers is None else integers[kept]
+        return matrix
+
+    @property
+    def rows(self) -> Ints:
+        """The row of each entry."""
+        return row_of_entry(self.starts)
+
+    @property
+    def whole(self) -> bool:
+        return self.integers is not None
+
+    def rearranged(self, size: int, rows: Ints, columns: Ints, kept: Flags | Ints | slice) -> "Permanent":
+        """The `kept` entries, given a new row and a new column for every entry."""
+        integers = None if self.integers is None else self.integers[kept]
+        return Permanent.from_logs(size, rows[kept], columns[kept], self.ln_entries[kept], integers)
+
+    def transposed(self) -> "Permanent":
+        return self.rearranged(self.size, self.columns, self.rows, slice(None))
+
+    def each_row(self, reduce: np.ufunc, values: np.ndarray) -> np.ndarray:
+        """Reduce, row by row, an array that is laid out like `ln_entries`. No row may be empty."""
+        return reduce.reduceat(values, self.starts[:-1])
+
+    def ln_magnitudes(self) -> Floats:
+        """The largest logarithm, in size, of each row: what rounding errors scale with."""
+        return self.each_row(np.maximum, np.abs(self.ln_entries))
+
+    def trivial_bounds(self) -> tuple[float, float]:
+        lengths = np.diff(self.starts)
+        if not lengths.all():
+            return -math.inf, -math.inf
+        largest = self.each_row(np.maximum, self.ln_entries)
+        ln_sums = np.log(self.each_row(np.add, np.exp(self.ln_entries - np.repeat(largest, lengths))))
+        slack = allowance(self.ln_magnitudes() + lengths, steps=64)
+        diagonal = self.ln_entries[self.rows == self.columns]
+        lower = diagonal.sum() if len(diagonal) == self.size else -math.inf
+        return float(lower - slack), float(largest.sum() + ln_sums.sum() + slack)
+
+    def simplify(self, most_parts: int) -> Reduction:
+        from sumbound.sums.problems.permanent_simplification import simplify
+
+        return simplify(self, most_parts)
+
+    def __repr__(self) -> str:
+        return f"Permanent({self.size} rows, {len(self.columns)} non-zeros)"
+
+
+def square_size(shape: tuple[int, ...]) -> int:
+    if len(shape) != 2 or shape[0] != shape[1]:
+        raise InputError(f"a permanent needs a square matrix, not one of shape {shape}")
+    if shape[0] > MOST_ROWS:
+        raise LimitError(f"{shape[0]:,} rows are more than the limit of {MOST_ROWS:,}")
+    return shape[0]
+
+
+def as_integers(values: Floats) -> Ints | None:
+    """The values, if all are whole and small enough that a float cannot have rounded them."""
+    return values.astype(np.int64) if ((values == np.floor(values)) & (values < 2**53)).all() else None

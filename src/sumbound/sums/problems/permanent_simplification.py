@@ -1,0 +1,54 @@
+"""Splitting a matrix into the blocks whose permanents multiply (Dulmage and Mendelsohn)."""
+
+import math
+
+import numpy as np
+import scipy.sparse
+from scipy.sparse import csgraph
+
+from sumbound.sums.arrays import Ints
+from sumbound.sums.problems.base import ZERO, Reduction, group_components
+from sumbound.sums.problems.permanent import Permanent
+from sumbound.sums.rounding import allowance
+
+
+def pattern(matrix: Permanent) -> scipy.sparse.csr_array:
+    ones = np.ones(len(matrix.columns), bool)
+    return scipy.sparse.csr_array((ones, matrix.columns, matrix.starts), shape=(matrix.size, matrix.size))
+
+
+def blocks(matrix: Permanent) -> tuple[Permanent, Ints] | None:
+    """The entries that lie in some perfect matching, with one such matching moved onto the diagonal,
+    and the block of each row (and column). None if there is no perfect matching.
+    """
+    row_of_column = csgraph.maximum_bipartite_matching(pattern(matrix), perm_type="row")
+    if (row_of_column < 0).any():
+        return None
+    rows, columns = matrix.rows, row_of_column[matrix.columns].astype(np.int64)
+    moved = pattern(matrix)
+    moved.indices = columns.astype(moved.indices.dtype)
+    # An entry is in a perfect matching exactly when it lies on a cycle with the diagonal.
+    _, block = csgraph.connected_components(moved, connection="strong")
+    return matrix.rearranged(matrix.size, rows, columns, block[rows] == block[columns]), block
+
+
+def simplify(matrix: Permanent, most_parts: int) -> Reduction:
+    """Every part has a non-zero diagonal, and each of its entries lies in a perfect matching."""
+    found = blocks(matrix)
+    if found is None:
+        return ZERO
+    matrix, block = found
+    rows = matrix.rows
+    alone = np.diff(matrix.starts) == 1
+    ln_forced = matrix.ln_entries[alone[rows]]
+    whole_factor = None
+    if matrix.integers is not None and ln_forced.sum() < 1e5:
+        forced = matrix.integers[alone[rows]]
+        whole_factor = math.prod(forced[forced > 1].tolist())
+    (others,) = np.nonzero(~alone)
+    parts = []
+    for members in group_components(block[others], most_parts):
+        place = np.full(matrix.size, -1)
+        place[others[members]] = np.arange(len(members))
+        parts.append(matrix.rearranged(len(members), place[rows], place[matrix.columns], place[rows] >= 0))
+    return Reduction(parts, math.fsum(ln_forced), allowance(ln_forced), whole_factor)
