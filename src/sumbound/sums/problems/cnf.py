@@ -1,9 +1,11 @@
 """Model counts: plain, weighted and projected, of clauses and parity constraints."""
 
+import copy
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 
@@ -37,6 +39,8 @@ class CNF(Problem):
     shown: Flags
     ln_multiplier: float
     whole_multiplier: int | None
+    #: The most rounding error in ln Z from the conversion that made this formula.
+    ln_error: float = 0.0
 
     def __init__(
         self,
@@ -97,11 +101,11 @@ class CNF(Problem):
         """
         formula = CNF.__new__(CNF)
         formula.variables = int(variables)
-        formula.clause_starts = np.require(clause_starts, np.int64, "CW")
-        formula.literals = np.require(literals, np.int64, "CW")
-        formula.xor_starts = np.require([0] if xor_starts is None else xor_starts, np.int64, "CW")
-        formula.xor_literals = np.require([] if xor_literals is None else xor_literals, np.int64, "CW")
-        formula.shown = np.ones(variables, bool) if shown is None else np.require(shown, bool, "CW")
+        formula.clause_starts = np.require(clause_starts, np.int64, ["C", "W"])
+        formula.literals = np.require(literals, np.int64, ["C", "W"])
+        formula.xor_starts = np.require([0] if xor_starts is None else xor_starts, np.int64, ["C", "W"])
+        formula.xor_literals = np.require([] if xor_literals is None else xor_literals, np.int64, ["C", "W"])
+        formula.shown = np.ones(variables, bool) if shown is None else np.require(shown, bool, ["C", "W"])
         formula.ln_weights = (
             np.zeros((variables, 2))
             if ln_weights is None
@@ -111,6 +115,12 @@ class CNF(Problem):
             ln_multiplier = math.log(whole_multiplier) if whole_multiplier else -math.inf
         formula.ln_multiplier = float(ln_multiplier)
         formula.whole_multiplier = 1 if whole_multiplier is None and not ln_multiplier else whole_multiplier
+        return formula
+
+    def replace(self, **changes: Any) -> "CNF":
+        """A copy with some attributes changed, unchecked."""
+        formula = copy.copy(self)
+        vars(formula).update(changes)
         return formula
 
     @property
@@ -142,7 +152,7 @@ class CNF(Problem):
 
     def ln_weight_error(self) -> float:
         """The most rounding error in the logarithm of any assignment's weight, or of a sum of them."""
-        return allowance(np.append(self.ln_weights[self.shown], self.ln_multiplier), steps=64)
+        return self.ln_error + allowance(np.append(self.ln_weights, self.ln_multiplier), steps=64)
 
     def trivial_bounds(self) -> tuple[float, float]:
         ln_total = np.logaddexp(*self.ln_weights[self.shown].T).sum() + self.ln_multiplier

@@ -1,0 +1,51 @@
+"""Gaussian elimination on XORs. A row is an integer: bit v for variable v, and bit 0 set if it is odd."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from sumbound.sums.arrays import Flags, flatten, row_of_entry
+from sumbound.sums.problems.cnf import CNF
+from sumbound.sums.problems.cnf_rewriting import xor_rows_of
+
+_MOST_WORK = 2 * 10**9
+
+
+def row_of(flags: Flags) -> int:
+    return int.from_bytes(np.packbits(flags, bitorder="little").tobytes(), "little")
+
+
+def variables_of(row: int) -> list[int]:
+    packed = np.frombuffer((row & ~1).to_bytes(row.bit_length() // 8 + 1, "little"), np.uint8)
+    return np.flatnonzero(np.unpackbits(packed, bitorder="little")).tolist()
+
+
+def _rows(xors: Iterable[list[int]]) -> list[int]:
+    return [sum(1 << abs(each) for each in xor) + (1 + sum(each < 0 for each in xor)) % 2 for xor in xors]
+
+
+def solve_private_variables(formula: CNF) -> CNF:
+    """Solve the XORs of a tidy formula for variables that have no weight and are in no clause.
+
+    Each takes one row away with it, and is left free but not shown, so that it counts once.
+    """
+    if not 0 < formula.xor_count**2 * (formula.variables + 2000) < _MOST_WORK:
+        return formula
+    private = np.concatenate(([False], ~formula.ln_weights.any(axis=1)))
+    private[np.abs(formula.literals)] = False
+    if not private[np.abs(formula.xor_literals)].any():
+        return formula
+    hidden = row_of(np.concatenate(([False], ~formula.shown)))
+    rows, shown = _rows(formula.xors()), formula.shown.copy()
+    # A shown variable is determined by the other shown ones only in a row with none that is hidden.
+    for solvable, barred in ((row_of(private) & hidden, 0), (row_of(private), hidden)):
+        for index in range(len(rows)):
+            row = rows[index]
+            if row & solvable and not row & barred:
+                pivot = (row & solvable).bit_length() - 1
+                rows = [other ^ row if other >> pivot & 1 else other for other in rows]
+                shown[pivot - 1] = False
+    starts, variables = flatten(map(variables_of, rows))
+    odd = np.array([row & 1 for row in rows], bool)
+    xor_starts, xor_literals = xor_rows_of(row_of_entry(starts), variables, odd)
+    return formula.replace(xor_starts=xor_starts, xor_literals=xor_literals, shown=shown)

@@ -1,0 +1,55 @@
+"""Random formulas with every feature, and their sums by enumeration."""
+
+import numpy as np
+from scipy.special import logsumexp
+
+from sumbound.sums.problems.cnf import CNF
+
+
+def random_formula(seed, variables=None, weighted=None, projected=None, ratio=None):
+    rng = np.random.default_rng(seed)
+    count = variables or int(rng.integers(1, 11))
+    weighted = rng.random() < 0.5 if weighted is None else weighted
+    projected = rng.random() < 0.4 if projected is None else projected
+
+    def row(lengths):
+        length = rng.choice(lengths)
+        return (rng.integers(1, count + 1, length) * rng.choice([-1, 1], length)).tolist()
+
+    ratio = rng.uniform(0, 2.5) if ratio is None else ratio
+    clauses = [row([1] + [2] * 4 + [3] * 12 + [4, 4, 7, 12]) for _ in range(int(ratio * count))]
+    for output in rng.integers(1, count + 1, rng.integers(0, 3)).tolist():
+        first, second = row([2])
+        clauses += [[-output, first], [-output, second], [output, -first, -second]]
+    xors = [row([1, 2, 3, 5, 9]) for _ in range(rng.choice([0, 0, 1, 3]))]
+    weights = {}
+    if weighted:
+        spread = rng.choice([0.3, 3, 300])
+        for literal in [*range(-count, 0), *range(1, count + 1)]:
+            if rng.random() < 0.6:
+                weights[literal] = 0.0 if rng.random() < 0.04 else 10 ** rng.uniform(-spread, spread)
+    projection = np.flatnonzero(rng.random(count) < 0.6) + 1 if projected else None
+    multiplier = rng.choice([1, 1, 0.37, 1e-200] if weighted else [1, 1, 12])
+    return CNF(clauses, count, weights, projection, xors=xors, multiplier=multiplier)
+
+
+def models(formula):
+    """A row for each assignment of the shown variables that extends to a model, and its ln weight."""
+    values = (np.arange(2**formula.variables)[:, None] >> np.arange(formula.variables)) & 1
+    for rows, holds in ((formula.clauses(), lambda n: n > 0), (formula.xors(), lambda n: n % 2 == 1)):
+        for row in rows:
+            literals = np.array(row, int)
+            values = values[holds((values[:, np.abs(literals) - 1] == (literals > 0)).sum(axis=1))]
+    _, first = np.unique((values * formula.shown) @ 2 ** np.arange(formula.variables), return_index=True)
+    values = values[first]
+    ln_w = formula.ln_weights[np.arange(formula.variables), values].sum(axis=1) + formula.ln_multiplier
+    return values[ln_w > -np.inf], ln_w[ln_w > -np.inf]
+
+
+def ln_count(formula):
+    ln_w = models(formula)[1]
+    return float(logsumexp(ln_w)) if len(ln_w) else -np.inf
+
+
+def whole_count(formula):
+    return len(models(formula)[1]) * formula.whole_multiplier

@@ -1,0 +1,103 @@
+import itertools
+import math
+
+import numpy as np
+import pytest
+from formulas import ln_count, random_formula, whole_count
+from scipy.special import logsumexp
+
+from sumbound.errors import InputError
+from sumbound.sums.problems.cnf import CNF
+from sumbound.sums.problems.cnf_rewriting import without_xors
+from sumbound.sums.problems.factor_graph import FactorGraph
+from sumbound.sums.problems.views import can_view, view
+
+
+def ln_graph_sum(graph):
+    states = np.array(list(itertools.product(*map(range, graph.sizes))), int)
+    total = np.zeros(len(states))
+    for scope, table in graph.ln_factors():
+        total += table[tuple(states[:, scope].T)]
+    return logsumexp(total)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {"clauses": [[1, 0]]},
+        {"clauses": [1, 2]},
+        {"clauses": [["1"]]},
+        {"clauses": [[1.5]]},
+        {"clauses": [[3]], "variables": 2},
+        {"clauses": [], "variables": -1},
+        {"clauses": [], "variables": 4_000_000_000},
+        {"clauses": [[1]], "weights": {1: -0.5}},
+        {"clauses": [[1]], "weights": {1: math.nan}},
+        {"clauses": [[1]], "weights": [0.5, 0.5]},
+        {"clauses": [[1]], "projection": [-1]},
+        {"clauses": [[1]], "multiplier": -2},
+    ],
+)
+def test_bad_arguments_are_refused(arguments):
+    with pytest.raises(InputError):
+        CNF(**arguments)
+
+
+def test_simplifying_keeps_the_sum():
+    for seed in range(500):
+        formula = random_formula(seed)
+        reduction = formula.simplify(1 + seed % 3)
+        total = reduction.ln_factor + sum(map(ln_count, reduction.parts))
+        assert total == pytest.approx(ln_count(formula), abs=1e-10), seed
+        assert len(reduction.parts) <= 1 + seed % 3
+        assert ln_count(formula) <= formula.trivial_bounds()[1]
+        if formula.whole:
+            assert reduction.whole_factor * math.prod(map(whole_count, reduction.parts)) == whole_count(
+                formula
+            )
+
+
+@pytest.mark.parametrize(
+    ("formula", "count"),
+    [
+        (CNF([[1, 2]], 5), 24),
+        (CNF([range(1, 71)]), 2**70 - 1),
+        (CNF([[-1, 2], [3, 4]], projection=[1, 2]), 3),
+        (CNF([[1, 2], [-1], [-2]], projection=[2]), 0),
+        (CNF([[]], 1), 0),
+        (CNF([], 0), 1),
+        (CNF([], 3, xors=[[]]), 0),
+        (CNF([], 90, xors=[range(1, 61), range(30, 91)], multiplier=3), 3 * 2**88),
+        (CNF([[1]] + [[-v, v + 1] for v in range(1, 20_000)]), 1),
+    ],
+)
+def test_simplifying_alone_counts(formula, count):
+    reduction = formula.simplify(4)
+    assert (list(reduction.parts), reduction.whole_factor) == ([], count)
+
+
+def test_clauses_for_xors_keep_the_sum():
+    for seed in range(150):
+        formula = random_formula(seed, variables=5)
+        assert ln_count(without_xors(formula)) == pytest.approx(ln_count(formula), abs=1e-10), seed
+
+
+def test_a_formula_as_a_graph():
+    assert not can_view(CNF([[1, 2]], projection=[1]), FactorGraph)
+    long = CNF([range(-9, 0)], xors=[range(1, 10)], weights={2: 0.25})
+    for formula in [long, CNF([[]], 1), *(random_formula(seed, projected=False) for seed in range(150))]:
+        graph = view(formula, FactorGraph)
+        assert ln_graph_sum(graph) == pytest.approx(ln_count(formula), abs=1e-10)
+
+
+def test_a_graph_as_a_formula():
+    for seed in range(200):
+        rng = np.random.default_rng(seed)
+        sizes = rng.integers(1, 4, 3)
+        scopes = [rng.permutation(3)[: rng.integers(4)] for _ in range(rng.integers(4))]
+        values, chances = [0, 1, 1e-300, 0.3, 1e300], [0.2, 0.65, 0.05, 0.05, 0.05]
+        graph = FactorGraph(sizes, [(scope, rng.choice(values, sizes[scope], p=chances)) for scope in scopes])
+        formula = view(graph, CNF)
+        if formula.variables <= 14:
+            assert ln_count(formula) == pytest.approx(ln_graph_sum(graph), abs=1e-10), seed
+        assert formula.whole or not graph.whole
