@@ -36,37 +36,40 @@ def flows(
 ) -> Flows:
     """The flow of an edge or unit is its value times the derivative of ln V by it: one backward pass.
 
-    `units` names the nodes whose marginals are wanted (by default all). Without `edges`, only those are found.
+    `units` names the nodes whose marginals are wanted (by default all). `edges` asks for the edges' flows.
     """
-    leaves: dict[tuple[int, str], Tensor] = {}
+    weights: dict[str, Tensor] = {}
+    biases: dict[str, Tensor] = {}
 
     def tracked(node: Node) -> tuple[Tensor | None, Tensor | None]:
-        with torch.no_grad():
-            pair = [None if tensor is None else tensor.double().abs() for tensor in graph.edges(node)]
-        for role, tensor in enumerate(pair):
-            if tensor is not None and edges:
-                leaves[role, node.name] = tensor.requires_grad_()
-        return pair[0], pair[1]
+        weight, bias = (None if tensor is None else tensor.detach() for tensor in graph.edges(node))
+        if not edges:
+            return weight, bias
+        for leaves, tensor in ((weights, weight), (biases, bias)):
+            if tensor is not None:
+                leaves[node.name] = tensor.to(torch.float64, copy=True).requires_grad_()
+        return weights.get(node.name), biases.get(node.name)
 
     start = torch.as_tensor(input_weights, dtype=torch.float64).detach().clone().requires_grad_()
     kept = {}
     for node, mass in masses(graph, 1, start, tracked, precise=True):
         if units is None or node.name in units:
             kept[node.name] = mass
-        ln_variation = mass
-    total = ln_variation.ln_total()
-    sources = [*leaves.values(), *(mass.values for mass in kept.values())]
-    slopes = iter(_gradients(total, sources))
-    found: list[dict[str, Tensor]] = [{}, {}]
+    total = mass.ln_total()
+    slopes = iter(
+        _gradients(total, [*weights.values(), *biases.values(), *(m.values for m in kept.values())])
+    )
+
+    def flow(value: Tensor | float) -> Tensor:
+        return (next(slopes) * value).nan_to_num(0.0).abs()
+
     with torch.no_grad():
-        for (role, name), leaf in leaves.items():
-            found[role][name] = (leaf * next(slopes)).nan_to_num(0.0)
-        marginals = {
-            name: (next(slopes) * (1 if mass.logarithmic else mass.values)).nan_to_num(0.0)[0]
-            for name, mass in kept.items()
-        }
         return Flows(
-            float(total), found[0], found[1], marginals, {name: m.ln()[0] for name, m in kept.items()}
+            float(total),
+            {name: flow(leaf) for name, leaf in weights.items()},
+            {name: flow(leaf) for name, leaf in biases.items()},
+            {name: flow(1 if mass.logarithmic else mass.values)[0] for name, mass in kept.items()},
+            {name: mass.ln()[0] for name, mass in kept.items()},
         )
 
 

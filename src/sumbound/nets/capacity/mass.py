@@ -4,16 +4,17 @@ Masses are plain float64 while they stay in a range where no product can leave f
 From the first node where one does, each unit carries its logarithm instead.
 """
 
-import functools
 import math
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from sumbound.errors import InputError
-from sumbound.nets.graph import Graph, Node, Rule, rule_of
+from sumbound.nets.graph import Graph, Node, rule_of
 
 MASS_RANGE = 1e200
 WEIGHT_RANGE = 1e100
@@ -21,6 +22,7 @@ BAND_NATS = 220.0
 MAX_P = 16  # An averaging weight to this power stays within WEIGHT_RANGE.
 FLOAT32_FROM = 10**7  # multiplications in one layer
 FLOAT32_FLOOR = 1e-22
+FLOAT32_OPS = ("linear", "conv", "conv_transpose")
 
 Edges = Callable[[Node], tuple[Tensor | None, Tensor | None]]
 
@@ -51,9 +53,17 @@ def ln_sum(logs: Tensor) -> Tensor:
     return ln((logs - top).exp().sum(0)) + top
 
 
+@dataclass(frozen=True)
+class Powers:
+    """The exponent of the weights that `edges` lists, and of the fixed ones, such as an average's."""
+
+    listed: float
+    fixed: float
+
+
 def masses(
     graph: Graph,
-    p: float = 1,
+    p: float | Powers = 1,
     input_mass: Tensor | float = 1.0,
     edges: Edges | None = None,
     precise: bool = False,
@@ -63,31 +73,28 @@ def masses(
     A path from an input is also multiplied by `input_mass`. `edges` stands in for `graph.edges`.
     Unless `precise`, large layers on the CPU multiply in float32 wherever nothing is lost to underflow.
     """
+    powers, device = p if isinstance(p, Powers) else Powers(p, p), graph.device
 
     def step(node: Node, inputs: list[Mass]) -> Mass:
-        weight, bias = (None if t is None else t.to(graph.device) for t in (edges or graph.edges)(node))
-        with torch.autocast(graph.device.type, enabled=False):
-            plain = _plain(node, inputs, weight, bias, p, precise)
-            mass = _logarithmic(node, inputs, weight, bias, p) if plain is None else Mass(plain)
+        weight, bias = (None if t is None else t.to(device) for t in (edges or graph.edges)(node))
+        with torch.autocast(device.type, enabled=False):
+            mass = _plain(node, inputs, weight, bias, powers, precise)
+            mass = mass or _logarithmic(node, inputs, weight, bias, powers)
         # A tensor of its own, so that a gradient by it counts only the paths through this node.
         return Mass(mass.values.view_as(mass.values), mass.logarithmic)
 
-    start = torch.as_tensor(input_mass, dtype=torch.float64, device=graph.device).expand(
-        1, *graph.input_shape
-    )
+    start = torch.as_tensor(input_mass, dtype=torch.float64, device=device).expand(1, *graph.input_shape)
     return graph.walk(Mass(start.clone()) if _within(start, MASS_RANGE) else Mass(ln(start), True), step)
 
 
 def output_mass(
     graph: Graph,
-    p: float = 1,
+    p: float | Powers = 1,
     input_mass: Tensor | float = 1.0,
     edges: Edges | None = None,
     precise: bool = False,
 ) -> Mass:
-    for _, mass in masses(graph, p, input_mass, edges, precise):
-        last = mass
-    return last
+    return deque(masses(graph, p, input_mass, edges, precise), maxlen=1)[0][1]
 
 
 def _within(values: Tensor, limit: float) -> bool:
@@ -103,56 +110,50 @@ def _power(weights: Tensor, p: float) -> Tensor | None:
     """|weights|^p in float64, or None if that leaves the range."""
     sizes = weights.abs().double()
     # No finite float32 can leave the range for these powers, and infinities show in the result.
-    fits = (p <= 2 and weights.dtype != torch.float64) or _within(sizes, WEIGHT_RANGE ** (1 / max(p, 1)))
-    return None if not fits else sizes if p == 1 else _positive_power(sizes, p)
-
-
-def _positive_power(sizes: Tensor, p: float) -> Tensor:
-    return sizes**p if p >= 1 else sizes.masked_fill(sizes == 0, 1) ** p * (sizes != 0)
+    if (p > 2 or weights.dtype == torch.float64) and not _within(sizes, WEIGHT_RANGE ** (1 / p)):
+        return None
+    return sizes if p == 1 else sizes**p
 
 
 def _plain(
-    node: Node, inputs: Sequence[Mass], weight: Tensor | None, bias: Tensor | None, p: float, precise: bool
-) -> Tensor | None:
+    node: Node, inputs: Sequence[Mass], weight: Tensor | None, bias: Tensor | None, p: Powers, precise: bool
+) -> Mass | None:
     if any(mass.logarithmic for mass in inputs):
         return None
     rule, values = rule_of(node), [mass.values for mass in inputs]
-    if weight is None:
-        total = rule.spread(node, values, None, p)
-        if bias is None and rule.kind in ("move", "pointwise"):
-            return total
-    elif precise or (total := _in_float32(rule, node, values[0], weight, p)) is None:  # type: ignore[assignment]
-        if (powers := _power(weight, p)) is None:
+    total = None if precise or weight is None else _in_float32(node, values[0], weight, p)
+    if total is None:
+        powers = None if weight is None else _power(weight, p.listed)
+        if powers is None and weight is not None:
             return None
-        total = rule.spread(node, values, powers, p)
+        total = rule.spread(node, values, powers, p.fixed)
     if bias is not None:
-        if (powers := _power(bias, p)) is None:
+        if (powers := _power(bias, p.listed)) is None:
             return None
         total = total + powers
-    return total if _within(total, MASS_RANGE) else None
+    unchanged = weight is None and bias is None and rule.kind in ("move", "pointwise")
+    return Mass(total) if unchanged or _within(total, MASS_RANGE) else None
 
 
-def _in_float32(rule: Rule, node: Node, mass: Tensor, weight: Tensor, p: float) -> Tensor | None:
+def _in_float32(node: Node, mass: Tensor, weight: Tensor, p: Powers) -> Tensor | None:
     """A large layer at float32's speed, or None if some output is so small that underflow could matter."""
-    work = weight.numel() * math.prod(node.shape[1:])
-    if (
-        work < FLOAT32_FROM
-        or len(node.inputs) > 1
-        or p < 1
-        or weight.dtype == torch.float64
-        or not mass.is_cpu
-    ):
+    if weight.numel() * math.prod(node.shape[1:]) < FLOAT32_FROM or node.op not in FLOAT32_OPS:
         return None
-    if weight.ndim == 2 and torch.get_float32_matmul_precision() != "highest":
+    if weight.dtype == torch.float64 or not mass.is_cpu or not _float32_is_full():
         return None
-    powers = weight.float().square() if p == 2 else weight.float().abs()
-    powers = powers if p in (1, 2) else powers**p
+    powers = weight.float().abs() if p.listed == 1 else weight.float().abs() ** p.listed
     scale = float(mass.detach().amax()) or 1.0
-    total = rule.spread(node, [(mass / scale).float()], powers, p)
+    total = rule_of(node).spread(node, [(mass / scale).float()], powers, p.fixed)
     low, high = map(float, torch.aminmax(total.detach()))
     if not FLOAT32_FLOOR * max(1.0, float(powers.detach().amax())) <= low <= high <= 1 / FLOAT32_FLOOR:
         return None
     return total.double().mul_(scale)
+
+
+def _float32_is_full() -> bool:
+    """PyTorch can be told to round float32 products on the CPU to bfloat16."""
+    settings = (getattr(torch.backends.mkldnn, name, None) for name in ("conv", "matmul"))
+    return all(getattr(setting, "fp32_precision", "none") in ("none", "ieee") for setting in settings)
 
 
 def _bands(logs: Sequence[Tensor]) -> Iterator[tuple[float, list[Tensor]]]:
@@ -167,25 +168,21 @@ def _bands(logs: Sequence[Tensor]) -> Iterator[tuple[float, list[Tensor]]]:
 
 
 def _logarithmic(
-    node: Node, inputs: Sequence[Mass], weight: Tensor | None, bias: Tensor | None, p: float
+    node: Node, inputs: Sequence[Mass], weight: Tensor | None, bias: Tensor | None, p: Powers
 ) -> Mass:
     if not all(tensor is None or bool(tensor.isfinite().all()) for tensor in (weight, bias)):
         raise InputError(f"{node.name} has a weight or bias that is not finite")
     rule, logs = rule_of(node), [mass.ln() for mass in inputs]
     if rule.kind == "pointwise" and weight is None and bias is None:
         return Mass(logs[0], True)
-    weights = [(0.0, [None])] if weight is None else [*_bands([_ln_power(weight, p)])]
+    weights: Any = [(0.0, [None])] if weight is None else [*_bands([ln(weight.abs().double()) * p.listed])]
     terms = [
-        ln(rule.spread(node, parts, powers, p)) + (shift + weight_shift)
+        ln(rule.spread(node, parts, powers, p.fixed)) + (shift + weight_shift)
         for shift, parts in _bands(logs)
         for weight_shift, (powers,) in weights
     ]
     if bias is not None:
-        terms.append(_ln_power(bias, p).expand(1, *node.shape))
+        terms.append((ln(bias.abs().double()) * p.listed).expand(1, *node.shape))
     if not terms:
         terms.append(logs[0].new_full((1, *node.shape), -math.inf))
-    return Mass(functools.reduce(lambda a, b: ln_sum(torch.stack([a, b])), terms), True)
-
-
-def _ln_power(weights: Tensor, p: float) -> Tensor:
-    return ln(weights.abs().double()) * p
+    return Mass(terms[0] if len(terms) == 1 else ln_sum(torch.stack(terms)), True)

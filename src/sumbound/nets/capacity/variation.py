@@ -11,7 +11,7 @@ from sumbound.nets.graph import Graph, rule_of
 
 @dataclass(frozen=True)
 class Layer:
-    """`marginals` is, for each unit (a channel at a position), the share of the path mass that runs through it.
+    """`marginals` gives each unit (a channel at a position) the share of the path mass that it carries.
 
     `share` is their sum: 1, less what skips the layer or starts at a later bias. `effective_width` is
     exp of the Renyi-1/2 entropy of the marginals divided by `share`: from 1 up to `units`.

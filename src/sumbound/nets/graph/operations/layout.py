@@ -80,7 +80,7 @@ def keep_order(tape: Tape, input: Node, *options: Any, **named: Any) -> Node:
     return reshaped(tape, input, after.shape[1:])
 
 
-@translates(*spellings("permute transpose swapaxes swapdims movedim moveaxis"))
+@translates(*spellings("permute transpose swapaxes swapdims movedim moveaxis"), Tensor.mT.__get__)  # type: ignore[attr-defined]
 def permute(tape: Tape, input: Node, *options: Any, **named: Any) -> Node:
     # An empty tensor whose every size tells which axis it belongs to.
     dims = list(tape.function(torch.empty(tuple(range(len(input.shape) + 1))), *options, **named).shape)

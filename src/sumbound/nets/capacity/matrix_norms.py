@@ -1,0 +1,153 @@
+"""Norms of each node's matrix, and of the product of the absolute weights (Lemma 3.1 of the paper)."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from sumbound.errors import LimitError
+from sumbound.nets.capacity.input_weights import conjugate
+from sumbound.nets.capacity.mass import ln, ln_sum, output_mass
+from sumbound.nets.capacity.path_norms import Model, Shape, without_biases
+from sumbound.nets.graph import Graph, Node, as_graph, rule_of
+
+MAX_PRODUCT_ENTRIES = 2**28
+FREQUENCY_ENTRIES = 2**22
+
+
+@dataclass(frozen=True)
+class NodeNorms:
+    """Norms of the matrix that a node with one input applies: for a convolution, the unrolled one."""
+
+    is_layer: bool
+    largest_row_sum: float
+    frobenius: float
+    row_lengths: float
+    schur: float  # sqrt(largest row sum x largest column sum), which is at least the operator norm
+
+
+@torch.inference_mode(False)
+@torch.enable_grad()
+def node_norms(graph: Graph, node: Node) -> NodeNorms:
+    rule, weight = rule_of(node), graph.edges(node)[0]
+    sizes = None if weight is None else weight.detach().abs().to(graph.device, torch.float64)
+    ones = torch.ones(1, *_input_shape(graph, node), dtype=torch.float64, device=graph.device)
+    squares = rule.spread(node, [ones], None if sizes is None else sizes**2, 2)
+    rows = rule.spread(node, [ones.requires_grad_()], sizes, 1)
+    (columns,) = torch.autograd.grad(rows.sum(), ones)
+    row = 1.0 if rule.kind == "max" else float(rows.detach().max())
+    lengths = float(squares.sqrt().sum())
+    return NodeNorms(
+        rule.is_layer, row, float(squares.sum().sqrt()), lengths, math.sqrt(row * float(columns.max()))
+    )
+
+
+@torch.no_grad()
+def operator_norms(model: Model, input_shape: Shape = None) -> dict[str, float]:
+    """Each layer's spectral norm. A convolution's is bounded from above, by that of a circular one."""
+    graph = as_graph(model, input_shape)
+    norms = {}
+    for node in graph.layers:
+        norm = node_norms(graph, node).schur
+        if node.op == "linear":
+            norm = _largest_singular_value(graph.tensors_of(node)["weight"].double())
+        elif node.op in ("conv", "conv_transpose"):
+            norm = min(norm, _circular_norm(graph, node))
+        norms[node.name] = norm
+    return norms
+
+
+def _input_shape(graph: Graph, node: Node) -> tuple[int, ...]:
+    return next(source.shape for source in graph.nodes if source.name == node.inputs[0])
+
+
+def _largest_singular_value(matrices: Tensor) -> float:
+    wide = matrices if matrices.shape[-2] <= matrices.shape[-1] else matrices.mH
+    scale = float(wide.abs().max()) or 1.0
+    wide = wide / scale
+    return scale * math.sqrt(max(0.0, float(torch.linalg.eigvalsh(wide @ wide.mH).max())))
+
+
+def _circular_norm(graph: Graph, node: Node) -> float:
+    """The convolution is a submatrix of a circular one on a larger grid, which is block diagonal by frequency.
+
+    With a stride, each block reads every phase of the input as channels of its own.
+    """
+    weight = graph.tensors_of(node)["weight"].to(torch.complex128)
+    dense, strided = _input_shape(graph, node)[1:], node.shape[1:]
+    if node.op == "conv_transpose":
+        dense, strided = strided, dense
+    waves = torch.ones(1, 1, 1, dtype=torch.complex128)  # frequency, tap, phase
+    for axis, taps in enumerate(weight.shape[2:]):
+        stride, padding, gap = (node.attrs[key][axis] for key in ("stride", "padding", "dilation"))
+        offsets = torch.arange(taps) * gap
+        period = max(math.ceil((dense[axis] + padding) / stride), strided[axis])
+        # A real kernel's blocks at opposite frequencies are conjugate, so half of one axis is enough.
+        count = 1 if offsets[-1] < stride else period // 2 + 1 if axis == 0 else period
+        angles = torch.outer(torch.arange(count).double(), offsets // stride) * (2 * math.pi / period)
+        phases = (offsets % stride)[:, None] == (offsets % stride).unique()
+        waves = torch.kron(waves, (torch.exp(1j * angles)[:, :, None] * phases).contiguous())
+    kernel = weight.flatten(2).unflatten(0, (node.attrs["groups"], -1))
+    chunk = max(1, FREQUENCY_ENTRIES // (kernel[..., 0].numel() * waves.shape[2]))
+    blocks = (
+        torch.einsum("goit,ftp->fgoip", kernel, part).flatten(3) for part in waves.to(kernel).split(chunk)
+    )
+    return max(map(_largest_singular_value, blocks))
+
+
+@dataclass(frozen=True)
+class ProductNorms:
+    """Logs of two norms of P = |W_L| ... |W_1|, whose entry is the path mass from an input to an output.
+
+    `ln_rows` is for the sum over outputs of the q-norm over inputs, and `ln_induced` for the norm
+    induced by the conjugate of q, bounded from above unless q is 1, 2 or infinite.
+    """
+
+    ln_rows: float
+    ln_induced: float
+
+
+@torch.inference_mode(False)
+@torch.enable_grad()
+def product_norms(model: Model, input_shape: Shape = None, q: float = 1) -> ProductNorms:
+    """Unless q is 1, this takes a backward pass for each output."""
+    power, graph = conjugate(q), as_graph(model, input_shape)
+    graph = graph.with_tensors({key: tensor.detach() for key, tensor in graph.tensors.items()})
+    ones = torch.ones(graph.input_shape, dtype=torch.float64, device=graph.device, requires_grad=q != 1)
+    rows = output_mass(graph, 1, ones, without_biases(graph), precise=True).ln().flatten()
+    top = float(rows.detach().max())
+    if q == 1 or top == -math.inf:
+        return ProductNorms(float(ln_sum(rows.detach())), top)
+    if len(rows) * ones.numel() > MAX_PRODUCT_ENTRIES:
+        raise LimitError(f"the product of the weights has more than {MAX_PRODUCT_ENTRIES} entries")
+    product = ones.new_empty(len(rows), ones.numel())
+    for index, row in enumerate(rows):
+        product[index] = (
+            torch.autograd.grad(row, ones, retain_graph=True)[0].flatten() * (row.detach() - top).exp()
+        )
+    return ProductNorms(
+        top + float(_ln_norm(product.T, q).exp().sum().log()), top + _ln_induced(product, q, power)
+    )
+
+
+def _ln_norm(columns: Tensor, power: float) -> Tensor:
+    return ln(columns).amax(0) if power == math.inf else ln_sum(ln(columns) * power) / power
+
+
+def _ln_induced(matrix: Tensor, q: float, power: float) -> float:
+    """For a matrix with no negative entry, power iteration with Schur's test, which errs upwards."""
+    if power == 1:
+        return float(matrix.sum(0).max().log())
+    if power == 2:
+        return math.log(_largest_singular_value(matrix))
+    matrix = matrix[:, matrix.any(0)]
+    x, best = torch.ones_like(matrix[0]), math.inf
+    for _ in range(100):
+        ln_y = ln(matrix @ x)
+        # Both vectors are kept above 0, and y above the true product: the test holds for any such pair.
+        ln_back = ln(matrix.T @ ((ln_y - ln_y.max()) * (power - 1)).clamp(min=-300).exp())
+        ln_back = ln_back.clamp(min=-700) + ln_y.max() * (power - 1)
+        best = min(best, float((ln_back - x.log() * (power - 1)).max()) / power)
+        x = ((ln_back - ln_back.max()) * (q - 1)).clamp(min=-300).exp()
+    return best
