@@ -27,7 +27,7 @@ def write_report(args: argparse.Namespace, results: Mapping[str, object]) -> Non
         report.write(results, args.report)
 
 
-def complain(error: Exception) -> int:
+def complain(error: Exception, about: str | None = None) -> int:
     """Print the error as one line, and return its exit code."""
-    print("sumbound: " + " ".join(str(error).split()), file=sys.stderr)
+    print("sumbound:", *([f"{about}:"] if about else []), *str(error).split(), file=sys.stderr)
     return 1 if isinstance(error, InternalError) else 2

@@ -9,8 +9,12 @@ import typing
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-import numba
 import numpy as np
+
+from sumbound.sums.clock import loading
+
+with loading():
+    import numba
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS = {"nogil": True, "error_model": "numpy"}
@@ -43,7 +47,8 @@ def kernel(function: Function) -> Function:
     """
     hints = typing.get_type_hints(function)
     signature = tuple(_numba_type(hint) for name, hint in hints.items() if name != "return")
-    return numba.njit(signature, cache=True, **_OPTIONS)(function)
+    with loading():
+        return numba.njit(signature, cache=True, **_OPTIONS)(function)
 
 
 def inner(function: Function) -> Function:

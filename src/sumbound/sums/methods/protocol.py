@@ -54,6 +54,7 @@ class Bound:
     count: int | None = None
     ln_estimate: float | None = None
     complexity: Complexity | None = None
+    by: str | None = None  #: the method to credit, where one builds on another
 
     @staticmethod
     def exactly(ln_z: float, error: float) -> "Bound":

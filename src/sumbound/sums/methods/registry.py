@@ -6,10 +6,24 @@ from typing import Any
 
 from sumbound.sums.problems.base import Problem
 from sumbound.sums.problems.factor_graph import FactorGraph
+from sumbound.sums.problems.oracle_problem import OracleProblem
+from sumbound.sums.problems.weighted_set import WeightedSet
 
 
 def _always(problem: Any) -> bool:
     return True
+
+
+def _has_own_oracle(problem: Problem) -> bool:
+    return isinstance(problem, OracleProblem)
+
+
+def _has_quick_oracle(problem: Problem) -> bool:
+    if not isinstance(problem, FactorGraph):
+        return _has_own_oracle(problem)
+    from sumbound.sums.problems.attractive import is_attractive
+
+    return is_attractive(problem)
 
 
 @dataclass(frozen=True)
@@ -29,4 +43,9 @@ class Method:
 
 METHODS = [
     Method("elimination", "elimination", FactorGraph, share=1, opens=True),
+    Method("enumeration", "enumeration", WeightedSet, share=1, opens=True),
+    Method("rademacher", "rademacher", Problem, share=1, risk=1, worthwhile=_has_own_oracle, joint=True),
+    Method("rademacher-published", "rademacher_published", Problem, share=0, risk=1, unsimplified=True),
+    Method("gumbel", "gumbel", Problem, share=1, risk=1, worthwhile=_has_quick_oracle, joint=True),
+    Method("block-gumbel", "block_gumbel", FactorGraph, share=0, risk=1, joint=True),
 ]

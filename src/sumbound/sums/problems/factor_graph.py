@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,6 +12,16 @@ from sumbound.sums.arrays import Floats, Ints, flatten, row_of_entry, starts_of
 from sumbound.sums.problems.base import Problem, Reduction
 from sumbound.sums.problems.checks import integers, ln_of_weights, real_array
 from sumbound.sums.rounding import allowance
+
+
+class Tables(NamedTuple):
+    """A factor graph's arrays, as kernels take them."""
+
+    sizes: Ints
+    scope_starts: Ints
+    scopes: Ints
+    table_starts: Ints
+    ln_tables: Floats
 
 
 class FactorGraph(Problem):
@@ -100,12 +111,23 @@ class FactorGraph(Problem):
     def factor_count(self) -> int:
         return len(self.scope_starts) - 1
 
+    @property
+    def tables(self) -> Tables:
+        return Tables(self.sizes, self.scope_starts, self.scopes, self.table_starts, self.ln_tables)
+
+    def factors_by_variable(self) -> tuple[Ints, Ints]:
+        """The starts and the entries of each variable's list of factors."""
+        starts = starts_of(np.bincount(self.scopes, minlength=len(self.sizes)))
+        return starts, row_of_entry(self.scope_starts)[np.argsort(self.scopes, kind="stable")]
+
+    def ln_factor(self, index: int) -> tuple[Ints, Floats]:
+        """A scope with its table of logarithms, one axis a variable."""
+        scope = self.scopes[self.scope_starts[index] : self.scope_starts[index + 1]]
+        table = self.ln_tables[self.table_starts[index] : self.table_starts[index + 1]]
+        return scope, table.reshape(self.sizes[scope])
+
     def ln_factors(self) -> Iterator[tuple[Ints, Floats]]:
-        """Each scope with its table of logarithms, one axis a variable."""
-        for index in range(self.factor_count):
-            scope = self.scopes[self.scope_starts[index] : self.scope_starts[index + 1]]
-            table = self.ln_tables[self.table_starts[index] : self.table_starts[index + 1]]
-            yield scope, table.reshape(self.sizes[scope])
+        return map(self.ln_factor, range(self.factor_count))
 
     def each_table(self, reduce: np.ufunc, values: np.ndarray) -> np.ndarray:
         """Reduce, table by table, an array that is laid out like `ln_tables`."""

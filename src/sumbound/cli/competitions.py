@@ -1,0 +1,38 @@
+"""The output formats of the Model Counting Competition and of the UAI competition's PR task."""
+
+import math
+
+from sumbound.sums.driver.result import Result, digits
+from sumbound.sums.problems.base import Problem
+from sumbound.sums.problems.cnf import CNF
+
+
+def _scientific(log10: float) -> str:
+    """Written from the logarithm, as the number itself may be beyond the range of floats."""
+    if not math.isfinite(log10):
+        return str(10.0**log10)
+    mantissa, carry = f"{10 ** (log10 % 1):.12e}".split("e")
+    return f"{mantissa}e{math.floor(log10) + int(carry):+03d}"
+
+
+def model_counting(problem: Problem, result: Result) -> str:
+    weighted = problem.weighted if isinstance(problem, CNF) else not problem.whole
+    projected = isinstance(problem, CNF) and problem.projected
+    # With a zero weight, a satisfiable formula can count 0.
+    unsatisfiable = result.count == 0 and not weighted
+    status = "SATISFIABLE" if result.ln_lower > -math.inf else "UNSATISFIABLE" if unsatisfiable else "UNKNOWN"
+    log10 = result.ln_estimate / math.log(10)
+    if result.count is not None:
+        answer = f"exact arb int {digits(result.count)}"
+    else:
+        answer = f"{'exact' if result.exact else 'approx'} double prec-sci {_scientific(log10)}"
+    lines = [f"c o {line}" for line in repr(result).splitlines()]
+    lines += [f"s {status}", f"c s type {'p' * projected}{'w' * weighted}mc"]
+    return "\n".join([*lines, f"c s log10-estimate {log10!r}", f"c s {answer}"])
+
+
+def uai(problem: Problem, result: Result) -> str:
+    return f"PR\n{result.ln_estimate / math.log(10)!r}"
+
+
+FORMATS = {"mcc": model_counting, "uai": uai}

@@ -1,0 +1,81 @@
+"""`count` and `count_each`."""
+
+import functools
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import cloudpickle
+
+from sumbound.errors import SumboundError
+from sumbound.sums.driver.options import Options, cores
+from sumbound.sums.driver.race import Race
+from sumbound.sums.driver.remote import connect
+from sumbound.sums.driver.result import Result
+from sumbound.sums.formats.ecosystem import as_problem
+
+
+def count(
+    problem: Any,
+    time: float = 10,
+    confidence: float = 0.95,
+    methods: Iterable[str] | None = None,
+    samples: int | None = None,
+    seed: int | None = None,
+    jobs: int | None = None,
+    *,
+    memory: float | None = None,
+    width: float | None = None,
+    progress: Callable[[Result], Any] | None = None,
+    executor: Any = None,
+    cluster: str | None = None,
+) -> Result:
+    """Bound ln Z as tightly as `time` seconds allow. Ctrl-C returns the interval so far.
+
+    Args:
+        problem: one of sumbound's problems, or a dimod, pgmpy, PySAT or matrix object.
+        confidence: covers both ends and all methods together.
+        methods: the names of the only methods to run. By default sumbound chooses.
+        samples: the number of perturbed solves, or of batches of samples.
+        jobs: how many cores to use, or how many workers the executor has. By default, all cores.
+        memory: gigabytes of working memory. By default 4, or half of what is free if that is less.
+        width: stop once the interval is this narrow, in nats.
+        progress: called with the result so far, each time the interval narrows.
+        executor: a `concurrent.futures` executor or a Dask client, for the solves and samples.
+        cluster: the address of a Dask scheduler, likewise.
+    """
+    options = Options.checked(time, confidence, methods, samples, seed, jobs, memory, width)
+    problem = as_problem(problem)
+    options.check_kind(problem)
+    with connect(executor, cluster, options.jobs) as pool:
+        if pool and pool.share and jobs is None:
+            options = Options(**{**vars(options), "jobs": pool.size})
+        return Race(problem, options, pool, progress).run()
+
+
+def _count_or_error(make: Callable[[], Any], options: dict[str, Any]) -> Result | SumboundError:
+    try:
+        return count(make(), **options)
+    except SumboundError as error:
+        return error
+
+
+def count_each(
+    problems: Iterable[Any], *, executor: Any = None, cluster: str | None = None, **options: Any
+) -> Iterator[Result | SumboundError]:
+    """The result of each problem in order, or the error that it raised. Options are as for `count`.
+
+    On an executor or a cluster each problem is one task, which has one core unless `jobs` says more.
+    """
+    with connect(executor, cluster, cores()) as pool:
+        if pool is None:
+            for problem in problems:
+                yield _count_or_error(functools.partial(as_problem, problem), options)
+        else:
+            options["jobs"] = options.get("jobs") or 1
+            makers = (functools.partial(cloudpickle.loads, cloudpickle.dumps(one)) for one in problems)
+            futures = [pool.executor.submit(_count_or_error, make, options) for make in makers]
+            try:
+                yield from (future.result() for future in futures)
+            finally:
+                for future in futures:
+                    future.cancel()

@@ -1,0 +1,95 @@
+"""What runs inside a worker, here or on a cluster."""
+
+import importlib
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from multiprocessing.connection import Connection
+from typing import Any, NamedTuple
+
+import cloudpickle
+
+from sumbound.errors import SumboundError
+from sumbound.sums.methods.protocol import Budget, Run, Series
+from sumbound.sums.methods.registry import Method
+from sumbound.sums.problems.base import Problem
+from sumbound.sums.problems.views import view
+
+
+class Batch(NamedTuple):
+    """Consecutive values of a series, and how long they took."""
+
+    first: int
+    values: list[Any]
+    seconds: float
+
+
+class Finished:
+    """The method has nothing more to give."""
+
+
+def load(method: Method) -> Run:
+    return importlib.import_module(f"sumbound.sums.methods.{method.module}").run
+
+
+def _compute_batch(compute: Callable[[int], Any], indexes: range) -> Batch:
+    start = time.monotonic()
+    values = [compute(index) for index in indexes]
+    return Batch(indexes.start, values, time.monotonic() - start)
+
+
+def _send(connection: Connection, message: object) -> None:
+    connection.send_bytes(cloudpickle.dumps(message))
+
+
+@contextmanager
+def _reporting(connection: Connection) -> Iterator[None]:
+    try:
+        yield
+    except SumboundError as error:
+        _send(connection, error)
+    except Exception as error:
+        _send(connection, RuntimeError(f"{type(error).__name__}: {error}"))
+
+
+def serve(compute: Callable[[int], Any], connection: Connection) -> None:
+    with _reporting(connection):
+        while True:
+            _send(connection, _compute_batch(compute, connection.recv()))
+
+
+def run_method(method: Method, problem: Problem, budget: Budget, connection: Connection) -> None:
+    with _reporting(connection):
+        for step in load(method)(view(problem, method.takes), budget):
+            _send(connection, step)
+            if isinstance(step, Series):
+                serve(step.compute, connection)
+                return
+        _send(connection, Finished())
+
+
+class _Held(threading.local):
+    """The series that this thread has been sent. Threads cannot share one, as solvers keep state."""
+
+    def __init__(self) -> None:
+        self.computes: dict[str, Callable[[int], Any]] = {}
+
+
+_held = _Held()
+_MOST_HELD = 8
+
+
+def run_remote(token: str, pickled: bytes | None, indexes: range) -> Batch | None:
+    """Compute a batch on an executor's worker. None asks for the series to be sent."""
+    computes = _held.computes
+    if token in computes:
+        compute = computes.pop(token)
+    elif pickled is None:
+        return None
+    else:
+        compute = cloudpickle.loads(pickled)
+    computes[token] = compute
+    if len(computes) > _MOST_HELD:
+        del computes[next(iter(computes))]
+    return _compute_batch(compute, indexes)

@@ -1,0 +1,201 @@
+"""The best interval so far: for each independent part, and for the whole sum."""
+
+import dataclasses
+import math
+from typing import NamedTuple
+
+from sumbound.errors import InternalError
+from sumbound.sums import clock
+from sumbound.sums.driver.result import Interval, Moment, Result
+from sumbound.sums.methods.protocol import Bound, Complexity
+from sumbound.sums.problems.base import Problem, Reduction
+from sumbound.sums.rounding import ROUNDING, ln_whole
+
+TRIVIAL = "trivial"
+SIMPLIFICATION = "simplification"
+
+
+class End(NamedTuple):
+    value: float
+    method: str
+    certain: bool
+
+
+def only_integer(ln_lower: float, ln_upper: float) -> int | None:
+    """The integer that these ends hold, if they hold just one."""
+    if ln_upper > 32:
+        return None
+    least, most = math.ceil(math.exp(ln_lower) * (1 - 1e-15)), math.floor(math.exp(ln_upper) * (1 + 1e-15))
+    return most if max(least, ln_lower > -math.inf) == most else None
+
+
+def _outward_sum(terms: list[float], direction: int) -> float:
+    total = sum(terms)
+    if not math.isfinite(total) or sum(term != 0 for term in terms) < 2:
+        return total
+    return total + direction * ROUNDING * len(terms) * sum(map(abs, terms))
+
+
+class Part:
+    """What is known of one independent part."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self.whole = problem.whole
+        self.lower = self._certain_lower = End(-math.inf, TRIVIAL, True)
+        self.upper = self._certain_upper = End(math.inf, TRIVIAL, True)
+        self.own: dict[str, Interval] = {}
+        self.estimates: dict[str, float] = {}
+        self.complexity: Complexity | None = None
+        self.exact_by: str | None = None
+        self.count: int | None = None
+        self.missed = False
+        self.add(TRIVIAL, Bound(*problem.trivial_bounds()))
+
+    @property
+    def width(self) -> float:
+        return 0.0 if self.exact_by else self.upper.value - self.lower.value
+
+    def add(self, method: str, bound: Bound) -> None:
+        lower, upper = float(bound.ln_lower), float(bound.ln_upper)
+        if math.isnan(lower) or math.isnan(upper) or lower == math.inf:
+            raise InternalError(f"{method} gave the ends {lower} and {upper}")
+        own = self.own.get(method, Interval(-math.inf, math.inf))
+        self.own[method] = Interval(max(own.ln_lower, lower), min(own.ln_upper, upper))
+        if bound.ln_estimate is not None and math.isfinite(bound.ln_estimate):
+            self.estimates[method] = float(bound.ln_estimate)
+        self.complexity = bound.complexity or self.complexity
+        if lower > self.lower.value:
+            self.lower = End(lower, method, bound.certain)
+        if upper < self.upper.value:
+            self.upper = End(upper, method, bound.certain)
+        if bound.certain:
+            self._add_certain(End(lower, method, True), End(upper, method, True), bound)
+        self.missed |= self.lower.value > self.upper.value
+        if self.missed or self.exact_by:
+            self.lower, self.upper = self._certain_lower, self._certain_upper
+
+    def _add_certain(self, lower: End, upper: End, bound: Bound) -> None:
+        self._certain_lower = lower = max(self._certain_lower, lower, key=lambda end: end.value)
+        self._certain_upper = upper = min(self._certain_upper, upper, key=lambda end: end.value)
+        if lower.value > upper.value:
+            raise InternalError(
+                f"proven ends cross, which is a fault in sumbound: {lower.method} gave ln Z >= "
+                f"{lower.value!r}, and {upper.method} gave ln Z <= {upper.value!r}"
+            )
+        if self.count is None:
+            pinned = self.whole or upper.value == -math.inf
+            self.count = only_integer(lower.value, upper.value) if pinned else None
+            self.count = self.count if bound.count is None else int(bound.count)
+        closed = upper.value - lower.value <= 1e-9 + 1e-12 * min(abs(upper.value), 1e6)
+        if not self.exact_by and (bound.exact or closed or self.count is not None):
+            self.exact_by = upper.method
+
+    def estimate(self) -> float:
+        lower, upper = self.lower.value, self.upper.value
+        middle = (lower + upper) / 2 if math.isfinite(lower + upper) else upper if upper < math.inf else lower
+        if self.exact_by or not self.estimates:
+            return middle
+        # An estimate from the method with the best lower end has found the most of the mass.
+        return min(max(self.estimates[max(self.estimates, key=lambda name: self.own[name])], lower), upper)
+
+
+class Ledger:
+    def __init__(self, problem: Problem, confidence: float, seed: int) -> None:
+        self.start = clock.now()
+        self.notes: list[str] = []
+        self.history: list[Moment] = []
+        self._problem, self._confidence, self._seed = problem, confidence, seed
+        self.open(Reduction([problem], whole_factor=1))
+
+    def open(self, reduction: Reduction) -> None:
+        self.parts, self._reduction = [Part(problem) for problem in reduction.parts], reduction
+
+    @property
+    def seconds(self) -> float:
+        return clock.now() - self.start
+
+    def _total(self, intervals: list[Interval]) -> Interval:
+        factor, error = self._reduction.ln_factor, self._reduction.error
+        uppers = [factor, error, *(interval.ln_upper for interval in intervals)]
+        return Interval(
+            _outward_sum([factor, -error, *(interval.ln_lower for interval in intervals)], -1),
+            -math.inf if -math.inf in uppers else _outward_sum(uppers, 1),
+        )
+
+    def interval(self) -> Interval:
+        return self._total([Interval(part.lower.value, part.upper.value) for part in self.parts])
+
+    def mark(self) -> bool:
+        """Put the interval in the history, and say whether it had changed."""
+        interval = self.interval()
+        changed = not self.history or self.history[-1][1:] != interval
+        if changed:
+            self.history.append(Moment(self.seconds, *interval))
+        return changed
+
+    def _count(self, interval: Interval, exact: bool) -> int | None:
+        counts = [self._reduction.whole_factor, *(part.count for part in self.parts)]
+        if interval.ln_upper == -math.inf:
+            return 0
+        if None not in counts:
+            return math.prod(count for count in counts if count)
+        return only_integer(*interval) if exact and self._problem.whole else None
+
+    def _own_intervals(self) -> dict[str, Interval]:
+        names = dict.fromkeys(name for part in self.parts for name in part.own if name != TRIVIAL)
+        best = [Interval(part.lower.value, part.upper.value) for part in self.parts]
+        return {
+            name: self._total(
+                [part.own.get(name, known) for part, known in zip(self.parts, best, strict=True)]
+            )
+            for name in names
+        }
+
+    def result(self, stopped: str) -> Result:
+        lower, upper = interval = self.interval()
+        exact = upper == -math.inf or all(part.exact_by for part in self.parts)
+        count = self._count(interval, exact)
+        estimate = self._reduction.ln_factor + sum(part.estimate() for part in self.parts)
+        if count is not None:
+            lower, upper = ln_whole(count)
+            estimate = math.log(count) if count else -math.inf
+        names = [SIMPLIFICATION] * 2
+        if self.parts:
+            widest = max(self.parts, key=lambda part: (part.count == 0, part.width))
+            names = [widest.exact_by or end.method for end in (widest.lower, widest.upper)]
+            names = [SIMPLIFICATION if exact and name == TRIVIAL else name for name in names]
+        notes = list(dict.fromkeys(self.notes))
+        if any(part.missed for part in self.parts):
+            notes.append("a random end missed, as the confidence allows now and then; proven ends replace it")
+        return Result(
+            ln_lower=float(lower),
+            ln_upper=float(upper),
+            ln_estimate=float(min(max(estimate, lower), upper)),
+            exact=exact,
+            confidence=self._confidence,
+            certain=exact or all(part.lower.certain and part.upper.certain for part in self.parts),
+            lower_method=names[0],
+            upper_method=names[1],
+            count=count,
+            complexity=self._complexity(),
+            methods=self._own_intervals(),
+            history=tuple(self.history),
+            notes=tuple(notes),
+            evidence=self._problem.evidence,
+            stopped=stopped,
+            seed=self._seed,
+            seconds=self.seconds,
+        )
+
+    def _complexity(self) -> Complexity | None:
+        found = self.parts[0].complexity if len(self.parts) == 1 else None
+        if found is None:
+            return None
+        factor, error = self._reduction.ln_factor, self._reduction.error
+        return dataclasses.replace(
+            found,
+            estimate=found.estimate + factor,
+            lower=found.lower + factor - error,
+            upper=found.upper + factor + error,
+        )

@@ -1,0 +1,202 @@
+"""The loop that owns the clock, the failure budget, the memory limit and the rules for stopping."""
+
+import math
+import zlib
+from collections import Counter
+from collections.abc import Callable
+from multiprocessing.connection import wait
+from typing import Any
+
+import psutil
+
+from sumbound.sums import clock
+from sumbound.sums.driver import jobs, schedule
+from sumbound.sums.driver.ledger import Ledger, Part
+from sumbound.sums.driver.options import Options, cores
+from sumbound.sums.driver.processes import import_lock, private_bytes
+from sumbound.sums.driver.remote import Pool, Remote
+from sumbound.sums.driver.result import Result
+from sumbound.sums.driver.task import Task
+from sumbound.sums.methods.protocol import Budget
+from sumbound.sums.problems.base import Problem
+from sumbound.sums.problems.cnf import CNF
+
+_MOST_PARTS = 4
+_HEAD_START = 0.25
+
+
+class Race:
+    def __init__(
+        self, problem: Problem, options: Options, pool: Pool | None, progress: Callable[[Result], Any] | None
+    ) -> None:
+        self.problem, self.options, self.progress = problem, options, progress
+        self.ledger = Ledger(problem, options.confidence, options.seed)
+        self.remote = Remote(pool) if pool else None
+        self.lanes = min(options.jobs, cores()) if pool else options.jobs
+        self.tasks: list[Task] = []
+        self.failure_left = 1 - options.confidence
+        self.loaded: set[str] = set()
+        self.own_memory = private_bytes(psutil.Process())
+
+    def run(self) -> Result:
+        try:
+            self._plan()
+            stopped = self._loop()
+        except KeyboardInterrupt:
+            stopped = "interrupt"
+        finally:
+            self._close()
+        self.ledger.mark()
+        result = self.ledger.result(stopped)
+        return self.ledger.result("exact") if result.exact and stopped != "interrupt" else result
+
+    @property
+    def left(self) -> float:
+        return self.options.time - self.ledger.seconds
+
+    def _plan(self) -> None:
+        named = self.options.named
+        if not (named and all(method.unsimplified for method in named)):
+            with import_lock:
+                joint = any(method.joint for method in named)
+                self.ledger.open(self.problem.simplify(1 if joint else _MOST_PARTS))
+        for part in self.ledger.parts:
+            methods = self.options.methods_for(part.problem)
+            self.tasks += [Task(method, part, self.ledger.notes, self.options.jobs) for method in methods]
+            if not part.exact_by:
+                idle = set(self.options.names) - {method.name for method in methods}
+                self.ledger.notes += [f"{name} does not suit this problem" for name in sorted(idle)]
+
+    def _loop(self) -> str:
+        given: Counter[Task] = Counter()
+        weights: dict[Task, float] = {}
+        running: list[Task] = []
+        last = reweighed = -math.inf
+        while True:
+            if self.ledger.mark() and self.progress:
+                self.progress(self.ledger.result("running"))
+            if stopped := self._reason_to_stop():
+                return stopped
+            loading = self._admit()
+            now = clock.now()
+            for task, lanes in given.items():
+                task.used += lanes * (now - last)
+                task.turn += lanes * (now - last) / weights[task]
+            last = now
+            active = [task for task in self.tasks if task.started and not task.over]
+            local = [task for task in active if not (task.feed and self._is_remote)]
+            idle = any(lanes > task.capacity for task, lanes in given.items() if task.feed)
+            if now - reweighed >= schedule.QUANTUM or local != running or active != list(weights) or idle:
+                self._keep_within_memory()
+                weights = schedule.weigh(active, self.left * self.lanes, equal=bool(self.options.names))
+                given = schedule.assign({task: weights[task] for task in local}, self.lanes)
+                running, reweighed = local, now
+            for task in active:
+                if task not in local:
+                    for worker in list(task.workers):
+                        task.dismiss(worker)
+                task.run_on(given[task])
+            if self.remote:
+                self.remote.fill(weights)
+            self._listen(0 if loading else max(0, min(schedule.QUANTUM, self.left)))
+
+    @property
+    def _is_remote(self) -> bool:
+        return self.remote is not None and not self.remote.broken
+
+    def _is_needed(self, task: Task) -> bool:
+        part = task.part
+        if part.exact_by:
+            # Someone who counts models wants every digit, which another exact method may yet give.
+            wants_digits = isinstance(self.problem, CNF) and part.whole and part.count is None
+            return wants_digits and (task.method.opens or task.method.steady) and not self.options.width
+        return not (part.missed and task.method.risk)
+
+    def _reason_to_stop(self) -> str | None:
+        for task in self.tasks:
+            if not task.over and not self._is_needed(task):
+                task.end()
+        lower, upper = self.ledger.interval()
+        if upper == -math.inf or all(task.over for task in self.tasks):
+            return "finished"
+        if self.options.width and upper - lower <= self.options.width:
+            return "width"
+        return "time" if self.left <= 0 else None
+
+    def _admit(self) -> bool:
+        """Start the tasks whose time has come. True while their code is still being loaded."""
+        alive = [task for task in self.tasks if not task.over]
+        openers = [task for task in alive if task.method.opens]
+        early = self.ledger.seconds < min(_HEAD_START, 0.15 * self.options.time)
+        held: set[Part] = {task.part for task in openers if early or task.promised < 0.15 * self.left}
+        ready = [task for task in alive if not task.started and (task.method.opens or task.part not in held)]
+        # A steady method is timed against its peer, so it does not wait for the others' code.
+        ready = [task for task in ready if task.method.steady] or ready
+        for task in ready:
+            if task.method.module not in self.loaded:
+                with import_lock, clock.loading():
+                    jobs.load(task.method)
+                self.loaded.add(task.method.module)
+                return True
+        turn = min((task.turn for task in alive if task.started), default=0.0)
+        for task in ready:
+            task.turn = turn
+            task.start(self._budget(task, alive))
+            task.run_on(0)
+        return bool(ready)
+
+    def _budget(self, task: Task, alive: list[Task]) -> Budget:
+        """The task's allowances. Its share of the failure budget is fixed here, before it draws."""
+        options, method = self.options, task.method
+        risks = sum(other.method.risk for other in alive if not other.started)
+        failure = self.failure_left * method.risk / risks if method.risk else 0.0
+        self.failure_left -= failure
+        beside_steady = not method.steady and any(other.method.steady for other in alive)
+        lanes = max(1, options.jobs - beside_steady)
+        shares = [other.method.share for other in alive if not other.method.steady]
+        fraction = 1 / len(alive) if options.names else min(1.0, method.share / (sum(shares) or 1))
+        return Budget(
+            seconds=max(self.left, 1e-3),
+            cpu_seconds=max(self.left, 1e-3) * lanes * fraction,
+            memory=int(options.memory * (0.9 if len(alive) == 1 and not method.risk else 0.5)),
+            jobs=lanes,
+            failure=failure,
+            seed=(options.seed, self.ledger.parts.index(task.part), zlib.crc32(method.module.encode())),
+            samples=options.samples,
+        )
+
+    def _listen(self, seconds: float) -> None:
+        # A paused worker may have stopped halfway through a message, so only running ones are heard.
+        sources: dict[Any, Any] = {
+            worker.connection: (task, worker)
+            for task in self.tasks
+            for worker in task.workers
+            if worker.running
+        }
+        for ready in wait([*sources, *([self.remote.wake] if self.remote else [])], seconds):
+            if ready in sources:
+                task, worker = sources[ready]
+                if worker in task.workers:
+                    task.receive(worker)
+            elif self.remote:
+                self.remote.collect()
+
+    def _keep_within_memory(self) -> None:
+        sizes = {(task, worker): worker.memory() for task in self.tasks for worker in task.workers}
+        grown = max(0, private_bytes(psutil.Process()) - self.own_memory)
+        if sizes and sum(sizes.values()) + grown > self.options.memory:
+            task, worker = max(sizes, key=lambda pair: sizes[pair])
+            task.lanes = max(1, len(task.workers) - 1)
+            task.lose(worker, "it reached the memory limit")
+
+    def _close(self) -> None:
+        for task in self.tasks:
+            for worker in list(task.workers):
+                task.dismiss(worker)
+        if self.remote:
+            self.remote.close()
+        for task in self.tasks:
+            for worker in task.killed:
+                worker.reap()
+        for task in self.tasks:
+            task.end()

@@ -1,0 +1,1 @@
+"""Summing out one variable at a time: exactly, or in mini-buckets."""
