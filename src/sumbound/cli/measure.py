@@ -83,4 +83,4 @@ def _measure(name: str, weights: str | None, args: argparse.Namespace) -> tuple[
     data = read_data(args, model, name) if args.data else None
     options = {key: getattr(args, key) for key in ("confidence", "gamma", "input_range", "norms")}
     shape = None if data else args.input_shape
-    return nets.measure(model, data, args.q, input_shape=shape, **options), data and data.note
+    return nets.measure(model, data, args.q, input_shape=shape, **options), data.note if data else None

@@ -236,3 +236,15 @@ def test_the_path_metric_refuses_what_it_cannot_bound():
             nets.ln_path_metric(*pair, (1,))
     with pytest.raises(InputError, match="same architecture"):
         nets.ln_path_metric(eleven(), eleven(nn.LeakyReLU()), (1,))
+
+
+@pytest.mark.parametrize("p", [1, 1.5, 2])
+def test_a_large_matrix_has_the_value_and_gradient_of_its_float64_copy(p):
+    model = mlp(3, 1500, 1401, 2, bias=True)
+    model[2].weight.data[0] = 0
+    exact = copy.deepcopy(model).double()
+    values = [nets.ln_path_norm(each, (2, 3), p) for each in (model, exact)]
+    assert values[0].item() == pytest.approx(values[1].item(), abs=1e-12)
+    sum(values).backward()
+    for ours, theirs in zip(model.parameters(), exact.parameters(), strict=True):
+        torch.testing.assert_close(ours.grad, theirs.grad.float(), atol=0, rtol=1e-5)

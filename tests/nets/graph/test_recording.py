@@ -1,6 +1,7 @@
 import copy
 import json
 import math
+import random
 import warnings
 
 import pytest
@@ -24,6 +25,12 @@ def aliased(x):
     z = y
     y += x.flip(2)
     return z + y
+
+
+class StraightThrough(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        return 2 * x.relu()
 
 
 def accumulated(x):
@@ -80,6 +87,8 @@ AFFINE = [
     lambda x: x.sum((1, -1)),
     lambda x: x.mean(axis=2, keepdims=True),
     lambda x: F.dropout2d(F.dropout(x, 0.5, False), 0.5, False),
+    lambda x: F.interpolate(x, scale_factor=(1.1, 2), mode="bilinear"),
+    lambda x: x / (GLOBAL + 2) @ MATRIX,
     accumulated,
     view_then_write,
 ]
@@ -90,7 +99,7 @@ def test_affine_operations_have_the_edges_of_their_jacobian(function):
     graph = nets.record(Function(lambda _, x: function(x)), (2, 4, 4))
     rebuilt = nets.Graph.from_description(json.loads(json.dumps(graph.describe())), graph.tensors)
     x = torch.randn(5, 2, 4, 4)
-    torch.testing.assert_close(rebuilt.module()(x), function(x))
+    torch.testing.assert_close([graph(x), rebuilt.module()(x)], [function(x)] * 2)
     bias = function(torch.zeros(1, 2, 4, 4))
     entries = torch.cat([(function(torch.eye(32).reshape(32, 2, 4, 4)) - bias).flatten(), bias.flatten()])
     for p in (1, 2):
@@ -101,6 +110,8 @@ def test_affine_operations_have_the_edges_of_their_jacobian(function):
     ("function", "paths"),
     [
         (aliased, 128),
+        (nn.RReLU(0.1, 0.3).eval(), 32),
+        (StraightThrough.apply, 64),
         (lambda x: x.clamp(min=0), 32),
         (lambda x: F.hardtanh(x.clone(), inplace=True), 32),
         (lambda x: x.max(1).values, 32),
@@ -196,6 +207,9 @@ def scripted(function):
         (lambda x: F.linear(torch.ones(2, 2), x), "linear"),
         (lambda x: x + torch.from_numpy(x.numpy() ** 2), "numpy"),
         (lambda x: torch.ones(len(x), 1), "not a tensor computed from the input"),
+        (lambda x: x + x.new_tensor(x), "new_tensor"),
+        (lambda x: x / len(x), "batch size"),
+        (lambda x: x * random.random(), "from call to call"),
         (set_item, "setitem"),
         (write_through_view, "another view"),
         (write_under_view, "another view"),
@@ -220,6 +234,11 @@ def test_torchscript_is_refused():
 def test_a_model_written_for_one_example():
     model = Function(lambda m, x: m.n(x.view(1, -1)), n=eleven())
     assert nets.ln_path_norm(model, (1, 1)).exp().item() == pytest.approx(11)
+
+
+def test_a_compiled_model():
+    model = torch.compile(eleven(), backend="eager")
+    assert nets.ln_path_norm(model, (1,)).exp().item() == pytest.approx(11)
 
 
 def test_several_outputs_are_joined():

@@ -74,7 +74,7 @@ class Sample:
 
 
 def proven(sample: Sample, cover: ProvenCover, range_index: int | None, ln_norm: float) -> Value:
-    """`ln_norm` is ln V, or a bound on it. `range_index` is the input range's place on its grid, if it has one."""
+    """`ln_norm` is at least ln V. `range_index` is the input range's place on its grid, if it is on one."""
     n = len(sample.margins)
     size_index = max(0, math.ceil(math.log(cover.root_sum) / STEP))
     ln_shares = _ln_share(size_index) + (
@@ -115,7 +115,7 @@ def published(sample: Sample, cover: PublishedCover, ln_norm: float) -> Value:
 
 
 def leading_order(sample: Sample, factors: Iterable[float], ln_capacity: float = 0.0) -> Value:
-    """The margin loss plus capacity / (gamma sqrt(n)), the capacity being exp(`ln_capacity`) times `factors`."""
+    """The margin loss plus exp(`ln_capacity`) times the factors, over gamma sqrt(n)."""
     ln_capacity += sum(math.log(factor) if factor else -math.inf for factor in factors)
 
     def at(ln_gamma: float) -> Value:
@@ -127,7 +127,7 @@ def leading_order(sample: Sample, factors: Iterable[float], ln_capacity: float =
 
 
 def _ln_share(index: int) -> float:
-    """ln of 1 over the share of the failure probability that this index, from 0, gets. The shares sum to 1."""
+    """-ln of the share of the failure probability that this index, from 0, gets. The shares sum to 1."""
     return math.log((index + 1) * (index + 2))
 
 

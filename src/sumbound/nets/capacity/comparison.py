@@ -1,7 +1,6 @@
 """Several checkpoints' measurements as one table."""
 
 import csv
-import html
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ from sumbound.nets.capacity.measurement import Measurement, written
 from sumbound.nets.capacity.measuring import measure
 from sumbound.nets.capacity.path_norms import Model
 from sumbound.nets.inputs.batches import Data
+from sumbound.tables import html_table, text_table
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -31,16 +31,13 @@ class Comparison:
         ]
 
     def __repr__(self) -> str:
-        table = self.table()
-        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-        return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in table)
+        return text_table(self.table())
 
     def _repr_html_(self) -> str:
-        rows = ("".join(f"<td>{html.escape(cell)}</td>" for cell in row) for row in self.table())
-        return "<table>" + "".join(f"<tr>{row}</tr>" for row in rows) + "</table>"
+        return html_table(self.table())
 
     def save_csv(self, path: str | os.PathLike[str]) -> None:
-        """A row for each checkpoint. A name that a spreadsheet would run as a formula gets a leading quote."""
+        """A row for each checkpoint. A name that a spreadsheet would run gets a leading quote."""
         rows = [
             {
                 "model": f"'{name}" if name.lstrip(" ").startswith(FORMULA_STARTS) else name,
@@ -71,7 +68,7 @@ def _cells(m: Measurement) -> dict[str, str]:
         cells["median margin / V"] = f"{float(m.normalised_margins.median()):.4g}"
     for bound in m.bounds.values():
         if bound.ln_value is not None:
-            cells[f"{bound.title} ({bound.status})"] = written(bound.ln_value) + " vacuous" * bool(
+            cells[f"{bound.title} ({bound.status})"] = written(bound.ln_value, up=True) + " vacuous" * bool(
                 bound.vacuous
             )
     return cells

@@ -93,7 +93,7 @@ def _chooses(node: Node) -> bool:
 
 @torch.no_grad()
 def _ln_signed_paths(graph: Graph) -> float:
-    """Count the paths by summing over them with weight 2, for its two signs, on every edge that is learned."""
+    """Count the paths by summing over them with weight 2, for the two signs, on every learned edge."""
 
     def choices(node: Node) -> tuple[Tensor | None, Tensor | None]:
         count = torch.tensor(2.0 if node.tensors else 1.0)

@@ -14,15 +14,13 @@ import torch
 from torch import Tensor
 
 from sumbound.errors import InputError
+from sumbound.nets.capacity.large_layers import large_layer
 from sumbound.nets.graph import Graph, Node, rule_of
 
 MASS_RANGE = 1e200
 WEIGHT_RANGE = 1e100
 BAND_NATS = 220.0
 MAX_P = 16  # An averaging weight to this power stays within WEIGHT_RANGE.
-FLOAT32_FROM = 10**7  # multiplications in one layer
-FLOAT32_FLOOR = 1e-22
-FLOAT32_OPS = ("linear", "conv", "conv_transpose")
 
 Edges = Callable[[Node], tuple[Tensor | None, Tensor | None]]
 
@@ -71,7 +69,7 @@ def masses(
     """For each node, the sum over the paths into each unit of |product of weights|^p.
 
     A path from an input is also multiplied by `input_mass`. `edges` stands in for `graph.edges`.
-    Unless `precise`, large layers on the CPU multiply in float32 wherever nothing is lost to underflow.
+    Unless `precise`, large convolutions on the CPU use float32 wherever nothing is lost to underflow.
     """
     powers, device = p if isinstance(p, Powers) else Powers(p, p), graph.device
 
@@ -121,7 +119,7 @@ def _plain(
     if any(mass.logarithmic for mass in inputs):
         return None
     rule, values = rule_of(node), [mass.values for mass in inputs]
-    total = None if precise or weight is None else _in_float32(node, values[0], weight, p)
+    total = None if weight is None else large_layer(node, values[0], weight, p.listed, precise)
     if total is None:
         powers = None if weight is None else _power(weight, p.listed)
         if powers is None and weight is not None:
@@ -130,30 +128,9 @@ def _plain(
     if bias is not None:
         if (powers := _power(bias, p.listed)) is None:
             return None
-        total = total + powers
+        total = total.add_(powers) if rule.is_layer else total + powers
     unchanged = weight is None and bias is None and rule.kind in ("move", "pointwise")
     return Mass(total) if unchanged or _within(total, MASS_RANGE) else None
-
-
-def _in_float32(node: Node, mass: Tensor, weight: Tensor, p: Powers) -> Tensor | None:
-    """A large layer at float32's speed, or None if some output is so small that underflow could matter."""
-    if weight.numel() * math.prod(node.shape[1:]) < FLOAT32_FROM or node.op not in FLOAT32_OPS:
-        return None
-    if weight.dtype == torch.float64 or not mass.is_cpu or not _float32_is_full():
-        return None
-    powers = weight.float().abs() if p.listed == 1 else weight.float().abs() ** p.listed
-    scale = float(mass.detach().amax()) or 1.0
-    total = rule_of(node).spread(node, [(mass / scale).float()], powers, p.fixed)
-    low, high = map(float, torch.aminmax(total.detach()))
-    if not FLOAT32_FLOOR * max(1.0, float(powers.detach().amax())) <= low <= high <= 1 / FLOAT32_FLOOR:
-        return None
-    return total.double().mul_(scale)
-
-
-def _float32_is_full() -> bool:
-    """PyTorch can be told to round float32 products on the CPU to bfloat16."""
-    settings = (getattr(torch.backends.mkldnn, name, None) for name in ("conv", "matmul"))
-    return all(getattr(setting, "fp32_precision", "none") in ("none", "ieee") for setting in settings)
 
 
 def _bands(logs: Sequence[Tensor]) -> Iterator[tuple[float, list[Tensor]]]:

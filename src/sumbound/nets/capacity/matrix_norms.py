@@ -33,7 +33,7 @@ def node_norms(graph: Graph, node: Node) -> NodeNorms:
     rule, weight = rule_of(node), graph.edges(node)[0]
     sizes = None if weight is None else weight.detach().abs().to(graph.device, torch.float64)
     ones = torch.ones(1, *_input_shape(graph, node), dtype=torch.float64, device=graph.device)
-    squares = rule.spread(node, [ones], None if sizes is None else sizes**2, 2)
+    squares = rule.spread(node, [ones], None if sizes is None else sizes**2, 2).detach()
     rows = rule.spread(node, [ones.requires_grad_()], sizes, 1)
     (columns,) = torch.autograd.grad(rows.sum(), ones)
     row = 1.0 if rule.kind == "max" else float(rows.detach().max())
@@ -70,7 +70,7 @@ def _largest_singular_value(matrices: Tensor) -> float:
 
 
 def _circular_norm(graph: Graph, node: Node) -> float:
-    """The convolution is a submatrix of a circular one on a larger grid, which is block diagonal by frequency.
+    """A convolution is part of a circular one on a larger grid, which is block diagonal by frequency.
 
     With a stride, each block reads every phase of the input as channels of its own.
     """

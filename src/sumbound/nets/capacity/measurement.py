@@ -1,5 +1,6 @@
 """What `measure` returns."""
 
+import decimal
 import math
 from dataclasses import asdict, dataclass, field
 from typing import Any
@@ -25,12 +26,11 @@ class Figure:
     absent: str | None = None
 
 
-def written(ln_value: float, digits: int = 4) -> str:
-    """exp(ln_value) as text, however large it is."""
-    if abs(ln_value) < 700 or math.isinf(ln_value):
-        return f"{math.exp(ln_value):.{digits}g}"
-    exponent = math.floor(ln_value / math.log(10))
-    return f"{math.exp(ln_value - exponent * math.log(10)):.{digits}g}e{exponent:+d}"
+def written(ln_value: float, digits: int = 4, up: bool = False) -> str:
+    """exp(ln_value) as text, however large it is. A bound is rounded `up`."""
+    rounding = decimal.ROUND_CEILING if up else decimal.ROUND_HALF_EVEN
+    value = decimal.Context(prec=digits, rounding=rounding).plus(decimal.Decimal(ln_value).exp())
+    return f"{float(value):.{digits}g}" if abs(ln_value) < 700 else f"{value:g}"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -97,7 +97,7 @@ class Measurement(Displayable):
                 "vacuous" if bound.vacuous else "not vacuous" if bound.status == "proven" else "no guarantee"
             )
             changes = "" if bound.rescaling_invariant else "; changes with rescaling"
-            value = f"{written(bound.ln_value)} at gamma {bound.gamma:.3g} ({verdict}{changes})"
+            value = f"{written(bound.ln_value, up=True)} at gamma {bound.gamma:.3g} ({verdict}{changes})"
             rows.append((f"{bound.title} ({bound.status})", value))
         for reason, (first, *others) in absent.items():
             rows.append((f"{len(others) + 1} other bounds" if others else first.title, reason))

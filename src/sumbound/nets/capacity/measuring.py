@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from sumbound.confidence import failure_probability
 from sumbound.errors import InputError
@@ -96,8 +96,7 @@ def measure(
 
 def _precision(model: Model) -> torch.dtype:
     """Margins are those of the weights' exact function, so half precision is widened."""
-    is_module = isinstance(model, torch.nn.Module)
-    tensors = model.parameters() if is_module else getattr(model, "tensors", {}).values()
+    tensors = model.parameters() if isinstance(model, nn.Module) else getattr(model, "tensors", {}).values()
     return torch.float64 if any(t.dtype == torch.float64 and t.ndim > 1 for t in tensors) else torch.float32
 
 

@@ -91,7 +91,8 @@ class Recorder(TorchFunctionMode):
     ) -> Any:
         spelled = _name(key)
         name = spelled.strip("_")
-        if DESCRIBES.fullmatch(name) and spelled != "requires_grad_":
+        describes = DESCRIBES.fullmatch(name) and spelled != "requires_grad_"
+        if describes and len([*tensors_in([args, kwargs])]) <= 1:
             return self._note(func(*args, **kwargs))
         given = [*tensors_in(args[:1])] if name in BORROWS_FORM else [*tensors_in([args, kwargs])]
         resolved = {id(tensor): self.resolve(tensor) for tensor in given}
@@ -115,7 +116,8 @@ class Recorder(TorchFunctionMode):
         else:
             result = func(*args, **kwargs)
         outputs = [*tensors_in(result)]
-        for output, node in zip(outputs, nodes or [None] * len(outputs), strict=False):
+        known: Sequence[Node | None] = nodes if nodes else [None for _ in outputs]
+        for output, node in zip(outputs, known, strict=False):
             if node and output.shape != (self.tape.batch, *node.shape):
                 self.refuse(f"{name}, whose rule gives the wrong shape")
             self.bind(output, node)
@@ -125,7 +127,7 @@ class Recorder(TorchFunctionMode):
         return result
 
     def _translate(
-        self, key: Any, func: Callable[..., Any], name: str, call: Any, resolved: Mapping[int, Any]
+        self, key: Any, func: Any, name: str, call: Any, resolved: Mapping[int, Any]
     ) -> list[Node]:
         if key not in TRANSLATORS:
             reads = name in READS_VALUE or _name(key) == "__float__"
@@ -139,7 +141,7 @@ class Recorder(TorchFunctionMode):
         }
         args, kwargs = _substituted(call, {**resolved, **stand_ins})
         self.tape.function = func
-        module = [self.tape.scopes[-1][1]] if isinstance(key, type) else []
+        module = [func.__self__] if isinstance(key, type) else []
         try:
             nodes = TRANSLATORS[key].translate(self.tape, *module, *args, **kwargs)
             return [] if stand_ins else [nodes] if isinstance(nodes, Node) else list(nodes)

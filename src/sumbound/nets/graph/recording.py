@@ -3,6 +3,7 @@
 import functools
 import math
 import operator
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -29,14 +30,15 @@ def record(model: nn.Module, input_shape: Sequence[int]) -> Graph:
     shape = _checked_shape(input_shape)
     _check_model(model)
     try:
-        # Two examples show whether the model keeps them apart.
-        tape, output = _understand(model, shape, batch=2)
+        # Two examples show whether the model keeps them apart, and three whether their number matters.
+        graph = _understand(model, shape, batch=2)
+        if not _same(graph, _understand(model, shape, batch=3)):
+            raise UnsupportedError("the model's function changes with the batch size, or from call to call")
     except _Failed as failure:
         try:
-            tape, output = _understand(model, shape, batch=1)
+            graph = _understand(model, shape, batch=1)
         except _Failed:
             raise failure.error from failure.__cause__
-    graph = Graph(tuple(tape.nodes.values()), tape.tensors).trimmed(output.name)
     object.__setattr__(graph, "follow", functools.partial(_refreshed, model, graph.nodes))
     return graph
 
@@ -55,7 +57,7 @@ def as_graph(model: nn.Module | Graph, input_shape: Sequence[int] | None) -> Gra
 @contextmanager
 def evaluating(model: nn.Module) -> Iterator[None]:
     """Evaluation mode, after which every attribute is put back. `model.eval()` may run the model's code."""
-    tables = [t for m in model.modules() for t in (vars(m), m._parameters, m._buffers)]
+    tables: list[Any] = [t for m in model.modules() for t in (vars(m), m._parameters, m._buffers)]
     saved = [(table, dict(table)) for table in tables if isinstance(table, dict)]
     try:
         for module in model.modules():
@@ -63,7 +65,8 @@ def evaluating(model: nn.Module) -> Iterator[None]:
         yield
     finally:
         for table, entries in saved:
-            table.clear()
+            for added in table.keys() - entries.keys():
+                del table[added]
             table.update(entries)
 
 
@@ -111,7 +114,7 @@ def _refreshed(model: nn.Module, nodes: tuple[Node, ...]) -> Graph:
     return record(model, nodes[0].shape)  # Some weights are computed, as by a pruning mask.
 
 
-def _understand(model: nn.Module, shape: tuple[int, ...], batch: int) -> tuple[Tape, Node]:
+def _understand(model: nn.Module, shape: tuple[int, ...], batch: int) -> Graph:
     constants = [tensor for module in model.modules() for tensor in tensors_in(vars(module))]
     recorder, output = _watch(model, shape, batch, constants, computes=False)
     if recorder.obstacles:
@@ -121,7 +124,14 @@ def _understand(model: nn.Module, shape: tuple[int, ...], batch: int) -> tuple[T
         recorder, output = _watch(model, shape, batch, constants + recorder.strangers, computes=True)
     if recorder.obstacles or output is None:
         raise _refusal(recorder)
-    return recorder.tape, output
+    return Graph(tuple(recorder.tape.nodes.values()), recorder.tape.tensors).trimmed(output.name)
+
+
+def _same(first: Graph, second: Graph) -> bool:
+    pairs = zip(first.tensors.values(), second.tensors.values(), strict=True)
+    return first.nodes == second.nodes and all(
+        a is b or (a.shape == b.shape and torch.allclose(a, b, atol=0, equal_nan=True)) for a, b in pairs
+    )
 
 
 def _watch(
@@ -135,6 +145,8 @@ def _watch(
         stack.enter_context(evaluating(model))
         stack.enter_context(torch.random.fork_rng(devices=[like.device] if like.is_cuda else []))
         stack.enter_context(torch.autocast(like.device.type, enabled=False))
+        if "torch._dynamo" in sys.modules:  # Only then can a part of the model be compiled.
+            stack.enter_context(torch.compiler.set_stance("force_eager"))
         for name, module in model.named_modules():
             _follow_calls(recorder, name, module, stack)
         try:

@@ -9,6 +9,7 @@ from torch import Tensor
 from sumbound.errors import UnsupportedError
 
 Tensors = Mapping[str, Tensor]
+Kind = Literal["move", "pointwise", "sum", "max"]
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Rule:
     edge's weight, and 0 at 0; "sum" is a weighted sum; "max" is the largest or the smallest.
     """
 
-    kind: Literal["move", "pointwise", "sum", "max"] = "move"
+    kind: Kind = "move"
     homogeneous = True
     is_layer = False
 

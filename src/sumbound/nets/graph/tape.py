@@ -1,5 +1,6 @@
 """The graph being recorded, and the public registry of what each PyTorch call adds to it."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
@@ -90,7 +91,7 @@ class Tape:
         if scope and module._modules.keys() <= {"parametrizations"}:
             stem = scope
         else:
-            stem = self.keys.get(id(weight), "").removesuffix(".weight") or f"{scope}.{op}".lstrip(".")
+            stem = re.sub(r"(^|\.)weight$", "", self.keys.get(id(weight), "")) or f"{scope}.{op}".lstrip(".")
         name, copies = stem, 1
         while name in self.nodes:
             copies += 1

@@ -71,6 +71,13 @@ def leaky_relu(tape: Tape, input: Node, negative_slope: float = 0.01, inplace: b
     return tape.add("leaky_relu", [input], slope=float(negative_slope))
 
 
+@translates(F.rrelu, allocates=True)
+def rrelu(tape: Tape, input: Node, lower: float, upper: float, training: bool, inplace: bool) -> Node:
+    if training:
+        raise Obstacle("that stays random in evaluation mode")
+    return leaky_relu(tape, input, (lower + upper) / 2)
+
+
 @translates(*spellings("prelu"), allocates=True)
 def prelu(tape: Tape, input: Node, weight: Tensor) -> Node:
     return tape.add("prelu", [input], {"slope": weight})

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from sumbound.nets.graph.rules import Node, Rule, Tensors, register_rule
+from sumbound.nets.graph.rules import Kind, Node, Rule, Tensors, register_rule
 from sumbound.nets.graph.tape import Obstacle, Tape, spellings, translates
 
 Operand = Node | Tensor | float
@@ -17,8 +17,9 @@ class Affine(Rule):
     kind = "sum"
 
     def forward(self, node: Node, inputs: Sequence[Tensor], tensors: Tensors) -> Tensor:
-        scaled = inputs[0] * tensors["weight"] if "weight" in tensors else inputs[0]
-        return scaled + tensors["bias"] if "bias" in tensors else scaled
+        x = inputs[0]
+        scaled = x * tensors["weight"].to(x.dtype) if "weight" in tensors else x
+        return scaled + tensors["bias"].to(x.dtype) if "bias" in tensors else scaled
 
     def edges(self, node: Node, tensors: Tensors) -> tuple[Tensor | None, Tensor | None]:
         return tensors.get("weight"), tensors.get("bias")
@@ -32,7 +33,8 @@ class Constant(Affine):
     """A bias alone. Its input only gives the batch size."""
 
     def forward(self, node: Node, inputs: Sequence[Tensor], tensors: Tensors) -> Tensor:
-        return inputs[0].new_zeros((inputs[0].shape[0], *[1] * node.attrs["rank"])) + tensors["bias"]
+        zeros = inputs[0].new_zeros((inputs[0].shape[0], *[1] * node.attrs["rank"]))
+        return super().forward(node, [zeros], tensors)
 
     def spread(self, node: Node, masses: Sequence[Tensor], weight: Tensor | None, p: float) -> Tensor:
         return masses[0].new_zeros((masses[0].shape[0], *node.shape))
@@ -40,7 +42,7 @@ class Constant(Affine):
 
 @register_rule("add")
 class Add(Rule):
-    kind = "sum"
+    kind: Kind = "sum"
 
     def forward(self, node: Node, inputs: Sequence[Tensor], tensors: Tensors) -> Tensor:
         return inputs[0] + inputs[1]

@@ -54,7 +54,10 @@ class BatchNorm(Rule):
     is_layer = True
 
     def forward(self, node: Node, inputs: Sequence[Tensor], tensors: Tensors) -> Tensor:
-        return F.batch_norm(inputs[0], **tensors, **node.attrs)
+        statistics = tensors["running_mean"], tensors["running_var"]
+        return F.batch_norm(
+            inputs[0], *statistics, tensors.get("weight"), tensors.get("bias"), eps=node.attrs["eps"]
+        )
 
     def edges(self, node: Node, tensors: Tensors) -> tuple[Tensor | None, Tensor | None]:
         exact = {role: tensor.double() for role, tensor in tensors.items()}

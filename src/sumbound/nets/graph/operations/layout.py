@@ -21,7 +21,7 @@ class Input(Rule):
 class Reshape(Rule):
     def forward(self, node: Node, inputs: Sequence[Tensor], tensors: Tensors) -> Tensor:
         shape = node.attrs["shape"]
-        rest = math.prod(inputs[0].shape[1:]) // -math.prod(shape) if -1 in shape else None
+        rest = math.prod(inputs[0].shape[1:]) // -math.prod(shape) if -1 in shape else 0
         return inputs[0].reshape(inputs[0].shape[0], *[rest if size == -1 else size for size in shape])
 
 
@@ -61,17 +61,11 @@ def reshaped(tape: Tape, input: Node, shape: Sequence[int]) -> Node:
     return input if input.shape == tuple(shape) else tape.add("reshape", [input], shape=list(shape))
 
 
-def _stand_in(tape: Tape, value: Any) -> Any:
-    """A tensor of the activation's shape, whose entries are never read."""
-    return tape.like.new_empty((tape.batch, *value.shape)) if isinstance(value, Node) else value
-
-
 @translates(*spellings("view reshape flatten unflatten squeeze unsqueeze view_as reshape_as"))
 @translates(*spellings("clone contiguous detach to type type_as float double half bfloat16 cpu cuda"))
 @translates(*spellings("requires_grad positive pos"), Tensor.data.__get__)  # type: ignore[attr-defined]
 def keep_order(tape: Tape, input: Node, *options: Any, **named: Any) -> Node:
-    before = _stand_in(tape, input)
-    after = tape.function(before, *[_stand_in(tape, option) for option in options], **named)
+    after = tape.function(tape.like.new_empty((tape.batch, *input.shape)), *options, **named)
     reinterprets = any(isinstance(option, torch.dtype) for option in [*options, *named.values()])
     if not after.is_floating_point() or (reinterprets and tape.function is Tensor.view):
         raise Obstacle(f"as {after.dtype}")
@@ -96,8 +90,6 @@ def select(tape: Tape, input: Node, *options: Any, **named: Any) -> Node | list[
     """Learn what the call does by running it on the entries' own numbers."""
     size = math.prod(input.shape)
     numbers = torch.arange(tape.batch * size, dtype=torch.float64, device=tape.like.device)
-    if tape.function is Tensor.expand_as:
-        options = (_stand_in(tape, options[0]),)
     moved = tape.function(numbers.reshape(tape.batch, *input.shape), *options, **named)
     if isinstance(moved, Tensor):
         return _selection(tape, input, moved.long())

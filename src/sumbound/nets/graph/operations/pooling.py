@@ -1,5 +1,6 @@
 """Pooling, reductions over axes, and interpolation."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -9,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from sumbound.nets.graph.operations.arithmetic import maximum, minimum
-from sumbound.nets.graph.rules import Node, Rule, Tensors, register_rule
+from sumbound.nets.graph.rules import Kind, Node, Rule, Tensors, register_rule
 from sumbound.nets.graph.tape import MIXES_EXAMPLES, Obstacle, Tape, per_axis, spellings, translates
 
 LINEAR_MODES = {"linear", "bilinear", "trilinear"}
@@ -18,7 +19,7 @@ LINEAR_MODES = {"linear", "bilinear", "trilinear"}
 class Windowed(Rule):
     """An operation on the last axes whose edges can be summed one axis at a time."""
 
-    kind = "max"
+    kind: Kind = "max"
 
     def axes(self, node: Node) -> int:
         return len(node.attrs.get("kernel_size") or node.attrs["output_size"])
@@ -42,13 +43,20 @@ class Windowed(Rule):
     def spread(self, node: Node, masses: Sequence[Tensor], weight: Tensor | None, p: float) -> Tensor:
         mass = masses[0]
         for axis in range(-self.axes(node), 0):
-            positions, weights = self.taps(node, axis, mass.shape[axis])
-            powers = (weights.to(mass) ** p * (weights > 0).to(mass)).T.reshape(
-                -1, len(weights), *[1] * ~axis
+            before = mass.shape[axis]
+            positions, weights = self.taps(node, axis, before)
+            positions, powers = (
+                positions.clamp(0, before - 1),
+                (weights.double() ** p * (weights > 0)).to(mass),
             )
-            columns = positions.clamp(0, mass.shape[axis] - 1).T.to(mass.device)
-            terms = (mass.index_select(axis, at) * power for at, power in zip(columns, powers, strict=True))
-            mass = sum(terms, mass.new_zeros(()))
+            # Enough taps at a time to read about as many entries as the input has.
+            taps = max(1, before // len(positions))
+            parts = (
+                mass.index_select(axis, at.flatten().to(mass.device)).unflatten(axis, at.shape)
+                * power.reshape(*at.shape, *[1] * (-axis - 1))
+                for at, power in zip(positions.T.split(taps), powers.T.split(taps), strict=True)
+            )
+            mass = functools.reduce(torch.add, (part.sum(axis - 1) for part in parts))
         return mass
 
 
@@ -83,13 +91,10 @@ class Interpolate(Nearest, Windowed):
 
     def taps(self, node: Node, axis: int, before: int) -> tuple[Tensor, Tensor]:
         # Interpolating the positions themselves shows where each output is read.
-        ramp = torch.arange(before, dtype=torch.float64).reshape(before, *[1] * ~axis)
-        sizes = {key: node.attrs[key] for key in ("size", "scale_factor") if key in node.attrs}
-        alone = {key: [1] * self.axes(node) for key in sizes}
-        for key, values in alone.items():
-            values[axis] = sizes[key][axis]
-        ramp = ramp.reshape(*[1] * (self.axes(node) + 3 + axis - 1), *ramp.shape)
-        where = F.interpolate(ramp, **{**node.attrs, **alone}).flatten().round(decimals=11)
+        key = "size" if "size" in node.attrs else "scale_factor"
+        line = torch.arange(before, dtype=torch.float64).reshape(1, 1, before)
+        options = {**node.attrs, key: node.attrs[key][axis], "mode": "linear"}
+        where = F.interpolate(line, **options).flatten()
         low = where.floor()
         return torch.stack([low, low + 1], 1).long(), torch.stack([1 - (where - low), where - low], 1)
 
@@ -97,7 +102,7 @@ class Interpolate(Nearest, Windowed):
 @register_rule("sum")
 @register_rule("mean")
 class Total(Rule):
-    kind = "sum"
+    kind: Kind = "sum"
 
     def forward(self, node: Node, inputs: Sequence[Tensor], tensors: Tensors) -> Tensor:
         return getattr(torch, node.op)(inputs[0], **node.attrs)
@@ -119,7 +124,9 @@ def _pool(
 ) -> Node:
     axes = _axes(tape, input)
     sizes = {"kernel_size": kernel_size, "stride": stride or kernel_size, "padding": padding}
-    return tape.add(op, [input], **{name: per_axis(size, axes) for name, size in sizes.items()}, **attrs)
+    return tape.add(
+        op, [input], None, **{name: per_axis(size, axes) for name, size in sizes.items()}, **attrs
+    )
 
 
 def _axes(tape: Tape, input: Node) -> int:

@@ -1,0 +1,79 @@
+"""Faster ways to carry path mass through a large layer on the CPU than a float64 copy of its weights."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from sumbound.nets.graph import Node, rule_of
+
+LARGE_CONVOLUTION = 10**7  # multiplications
+LARGE_MATRIX = 2**21  # entries
+BLOCK_ENTRIES = 2**17
+FLOAT32_FLOOR = 1e-22
+
+
+def large_layer(node: Node, mass: Tensor, weight: Tensor, p: float, precise: bool) -> Tensor | None:
+    """The mass that the layer's edges carry, or None where the general way has to be taken."""
+    if weight.dtype == torch.float64 or not mass.is_cpu:
+        return None
+    if node.op == "linear" and weight.numel() >= LARGE_MATRIX and p <= 2:
+        return _Blockwise.apply(mass, weight, p)
+    is_large = weight.numel() * math.prod(node.shape[1:]) >= LARGE_CONVOLUTION
+    if node.op in ("conv", "conv_transpose") and is_large and not precise and _float32_is_full():
+        return _in_float32(node, mass, weight, p)
+    return None
+
+
+def _in_float32(node: Node, mass: Tensor, weight: Tensor, p: float) -> Tensor | None:
+    """None if some output is so small that underflow could have mattered to it."""
+    powers = (
+        weight.float().abs() if p == 1 else weight.float().square() if p == 2 else weight.float().abs() ** p
+    )
+    scale = float(mass.detach().amax()) or 1.0
+    total = rule_of(node).spread(node, [(mass / scale).float()], powers, p)
+    low, high = map(float, torch.aminmax(total.detach()))
+    if not FLOAT32_FLOOR * max(1.0, float(powers.detach().amax())) <= low <= high <= 1 / FLOAT32_FLOOR:
+        return None
+    return total.double().mul_(scale)
+
+
+def _float32_is_full() -> bool:
+    """PyTorch can be told to round float32 products on the CPU to bfloat16."""
+    settings = (getattr(torch.backends.mkldnn, name, None) for name in ("conv", "matmul"))
+    return all(getattr(setting, "fp32_precision", "none") in ("none", "ieee") for setting in settings)
+
+
+class _Blockwise(torch.autograd.Function):
+    """mass @ |weight|^p.T in float64, a few rows at a time, so that the powers never leave the cache."""
+
+    @staticmethod
+    def forward(ctx: Any, mass: Tensor, weight: Tensor, p: float) -> Tensor:
+        ctx.save_for_backward(mass, weight)
+        ctx.p = p
+        return torch.cat([mass @ powers.T for _, powers in _blocks(weight, p)], -1)
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, slope: Tensor) -> tuple[Tensor, Tensor | None, None]:
+        (mass, weight), p = ctx.saved_tensors, ctx.p
+        slopes, masses = slope.reshape(-1, len(weight)), mass.reshape(-1, weight.shape[1])
+        by_mass = torch.zeros_like(masses)
+        by_weight = torch.empty_like(weight) if ctx.needs_input_grad[1] else None
+        for rows, powers in _blocks(weight, p):
+            by_mass.addmm_(slopes[:, rows], powers)
+            if by_weight is not None:
+                derivative = weight[rows].sign() if p == 1 else (p * powers / weight[rows]).nan_to_num_(0.0)
+                by_weight[rows] = (slopes[:, rows].T @ masses).mul_(derivative)
+        return by_mass.reshape(mass.shape), by_weight, None
+
+
+def _blocks(weight: Tensor, p: float) -> Iterator[tuple[slice, Tensor]]:
+    height = max(1, BLOCK_ENTRIES // weight.shape[1])
+    buffer = weight.new_empty((height, weight.shape[1]), dtype=torch.float64)
+    for start in range(0, len(weight), height):
+        rows = slice(start, start + height)
+        block = buffer[: len(weight) - start].copy_(weight[rows])
+        yield rows, block.abs_() if p == 1 else block.square_() if p == 2 else block.abs_().pow_(p)

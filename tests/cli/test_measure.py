@@ -1,0 +1,70 @@
+import json
+import math
+
+import numpy as np
+import pytest
+import torch
+from networks import mlp
+
+from sumbound import nets
+from sumbound.cli import main
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "n.py").write_text(
+        "from networks import *\nsmall = lambda: mlp(4, 5, 3)\ngelu = lambda: eleven(nn.GELU())"
+    )
+    np.savez("data.npz", x=np.arange(24, dtype=np.uint8).reshape(6, 2, 2), y=np.arange(6) % 3)
+    for seed in (1, 2):
+        torch.save(mlp(4, 5, 3, seed=seed).state_dict(), f"{seed}.pt")
+
+
+def test_path_norms_from_a_shape(capsys):
+    assert main(["measure", "n.py:eleven", "--input-shape", "1", "--json"]) == 0
+    found = json.loads(capsys.readouterr().out)
+    assert (found["ln_path_norm_1"], found["ln_path_norm_2"]) == pytest.approx(
+        (math.log(11), math.log(73) / 2)
+    )
+
+
+def test_json_has_the_fields_of_the_measurement(capsys):
+    assert (
+        main(["measure", "n.py:small", "--weights", "1.pt", "--data", "data.npz", "--q", "2", "--json"]) == 0
+    )
+    found = json.loads(capsys.readouterr().out)
+    m = nets.measure(mlp(4, 5, 3, seed=1), (torch.arange(24).reshape(6, 4) / 255, torch.arange(6) % 3), q=2)
+    assert [found["ln_variation"], found["complexity"]] == pytest.approx([m.ln_variation, m.complexity])
+    assert found["margins"] == pytest.approx(m.margins.tolist())
+    assert found["layers"].keys() == m.layers.keys() and found["bounds"].keys() == m.bounds.keys()
+
+
+def test_one_bad_checkpoint_does_not_stop_the_table(capsys, tmp_path):
+    options = ["--data", "data.npz", "--csv", "t.csv", "--report", "r.html"]
+    assert main(["measure", "n.py:small", "--weights", "1.pt", "absent.pt", "2.pt", *options]) == 2
+    out, err = capsys.readouterr()
+    assert out.split()[:2] == ["1.pt", "2.pt"] and "vacuous" in out
+    assert err == "sumbound: absent.pt: no such file\n"
+    assert len((tmp_path / "t.csv").read_text().splitlines()) == 3
+    assert "2.pt" in (tmp_path / "r.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("n.py:small", "--data or --input-shape"),
+        ("n.py:gelu --input-shape 1", "gelu (in 1)"),
+        ("n.py:small --input-shape 3", "fails on inputs of shape (3,)"),
+        ("n.py:eleven --data data.npz", "data.npz: the model fails"),
+        ("n.py:small --data n.py", "cannot be read"),
+        ("n.py:small --data data.npz --std 0", "--std"),
+        ("n.py:small --data data.npz --mean 1,2,3", "channel"),
+        ("n.py:small --input-shape 4 --device abacus", "device"),
+        ("n.py:small n.py:eleven --input-shape 4 --weights 1.pt", "one weight file for each"),
+    ],
+)
+def test_bad_input_gets_one_line(words, cause, capsys):
+    assert main(["measure", *words.split()]) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert cause in line

@@ -1,0 +1,175 @@
+import gzip
+import io
+import os
+import random
+import struct
+import zipfile
+
+import numpy as np
+import pytest
+import safetensors.torch
+import torch
+import torchvision
+from networks import mlp
+from PIL import Image
+from torch import nn
+
+from sumbound import nets
+from sumbound.errors import InputError, LimitError
+from sumbound.nets.inputs.models import preprocessing_of
+
+PIXELS = np.random.default_rng(0).integers(256, size=(4, 5, 5), dtype=np.uint8)
+LABELS = np.array([0, 0, 1, 1], dtype=np.uint8)
+
+
+def read(path, *arguments):
+    x, y = zip(*nets.load_data(path, *arguments), strict=True)
+    return torch.cat(x), None if y[0] is None else torch.cat(y).tolist()
+
+
+@pytest.mark.parametrize(
+    "names",
+    [("x", "y"), ("X", "Y"), ("x_train", "y_train"), ("train_images", "train_labels"), ("arr_0", "arr_1")],
+)
+def test_arrays_by_their_usual_names(tmp_path, names):
+    np.savez(tmp_path / "data.npz", **dict(zip(names, (PIXELS, LABELS), strict=True)))
+    x, y = read(tmp_path / "data.npz")
+    torch.testing.assert_close(x, torch.tensor(PIXELS) / 255)
+    assert y == [0, 0, 1, 1]
+
+
+def test_splits_and_floats(tmp_path):
+    floats = np.asfortranarray(PIXELS.astype(">f4"))
+    np.savez(tmp_path / "d.npz", x_train=floats, y_train=LABELS, x_test=floats[:1], y_test=LABELS[3:])
+    assert read(tmp_path / "d.npz")[0].tolist() == PIXELS.tolist()
+    assert read(tmp_path / "d.npz", None, "test")[1] == [1]
+    with pytest.raises(InputError, match="x_val and y_val; found x_train"):
+        read(tmp_path / "d.npz", None, "val")
+
+
+def test_safetensors_without_labels(tmp_path):
+    safetensors.torch.save_file({"anything": torch.ones(3, 2)}, tmp_path / "d.SAFETENSORS")
+    assert read(tmp_path / "d.SAFETENSORS")[1] is None
+
+
+def test_idx_folder(tmp_path):
+    header = struct.pack(">4I", 0x803, *PIXELS.shape)
+    (tmp_path / "train-images-idx3-ubyte.gz").write_bytes(gzip.compress(header + PIXELS.tobytes()))
+    (tmp_path / "train-labels-idx1-ubyte").write_bytes(struct.pack(">2I", 0x801, 4) + LABELS.tobytes())
+    x, y = read(tmp_path)
+    assert (x * 255).round().tolist() == PIXELS.tolist() and y == [0, 0, 1, 1]
+
+
+@pytest.mark.parametrize(
+    ("stored", "model", "shape"),
+    [
+        ((4, 5, 5), nn.Linear(25, 2), (25,)),
+        ((4, 5, 5), nn.Conv2d(1, 2, 3), (1, 5, 5)),
+        ((4, 5, 5, 3), nn.Conv2d(3, 2, 3), (3, 5, 5)),
+        ((4, 3, 5, 5), nn.Conv2d(3, 2, 3), (3, 5, 5)),
+    ],
+)
+@pytest.mark.parametrize("dtype", [np.uint8, np.float64])
+def test_inputs_take_the_shape_that_the_model_needs(tmp_path, stored, model, shape, dtype):
+    np.savez(tmp_path / "d.npz", x=np.ones(stored, dtype))
+    assert nets.load_data(tmp_path / "d.npz", model).input_shape == shape
+
+
+def test_image_folders_match_torchvision(tmp_path):
+    for index, name in enumerate(["b/1.PNG", "a/deep/2.png", "b/0.png"]):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        pixels = np.random.default_rng(index).integers(256, size=(30 + 7 * index, 41, 3), dtype=np.uint8)
+        Image.fromarray(pixels).save(tmp_path / name)
+    transform = torchvision.models.ResNet50_Weights.DEFAULT.transforms()
+    expected = list(torchvision.datasets.ImageFolder(tmp_path, transform))
+    for clutter in (".ipynb_checkpoints/1.png", "a/._2.png", "a/Thumbs.db"):
+        (tmp_path / clutter).parent.mkdir(exist_ok=True)
+        (tmp_path / clutter).write_text("not an image")
+    x, y = read(tmp_path, None, None, preprocessing_of("torchvision:resnet50", None))
+    torch.testing.assert_close(x, torch.stack([image for image, _ in expected]))
+    assert y == [label for _, label in expected]
+    with pytest.raises(InputError, match="differs in size"):
+        read(tmp_path)
+    (tmp_path / "a" / "0.png").write_text("not an image")
+    with pytest.raises(InputError, match=r"0\.png: cannot be read as an image"):
+        read(tmp_path)
+
+
+def test_an_array_that_claims_an_absurd_size(tmp_path):
+    with zipfile.ZipFile(tmp_path / "d.npz", "w") as archive, archive.open("x.npy", "w") as member:
+        np.lib.format.write_array_header_1_0(
+            member, {"descr": "<f4", "fortran_order": False, "shape": (2**40, 8)}
+        )
+    with pytest.raises(LimitError):
+        read(tmp_path / "d.npz")
+
+
+@pytest.mark.parametrize("suffix", ["npz", "safetensors"])
+def test_damaged_files_get_a_clear_error(tmp_path, suffix):
+    stream, draw, refused = io.BytesIO(), random.Random(0), 0
+    np.savez_compressed(stream, x=PIXELS, y=LABELS)
+    tensors = {"x": torch.tensor(PIXELS), "y": torch.tensor(LABELS)}
+    whole = stream.getvalue() if suffix == "npz" else safetensors.torch.save(tensors)
+    for _ in range(300):
+        damaged = bytearray(whole[: draw.choice([len(whole), draw.randrange(1, len(whole))])])
+        damaged[draw.randrange(len(damaged))] = draw.randrange(256)
+        (tmp_path / f"d.{suffix}").write_bytes(damaged)
+        try:
+            read(tmp_path / f"d.{suffix}")
+        except InputError as error:
+            assert f"d.{suffix}" in str(error)
+            refused += 1
+    assert refused > 150
+
+
+@pytest.fixture
+def factory(tmp_path):
+    (tmp_path / "model.py").write_text(
+        "from networks import mlp\nmake = lambda: mlp(2, 3, 2, seed=5)\nfive = 5"
+    )
+    return f"{tmp_path}/model.py:make"
+
+
+def test_weights_as_people_save_them(tmp_path, factory):
+    state = mlp(2, 3, 2).state_dict()
+    safetensors.torch.save_file(state, tmp_path / "w.safetensors")
+    torch.save(state, tmp_path / "plain.pt")
+    torch.save(
+        {"epoch": 3, "state_dict": {f"module.{k}": t for k, t in state.items()}}, tmp_path / "nested.pth"
+    )
+    for name in ("w.safetensors", "plain.pt", "nested.pth"):
+        torch.testing.assert_close(nets.load_model(factory, tmp_path / name).state_dict(), state)
+
+
+def test_a_librarys_model_takes_the_checkpoints_classes(tmp_path):
+    torch.save(torchvision.models.squeezenet1_1(num_classes=3).state_dict(), tmp_path / "w.pt")
+    assert nets.load_model("torchvision:squeezenet1_1", tmp_path / "w.pt").num_classes == 3
+
+
+def test_weights_never_run_code_and_must_fit(tmp_path, factory):
+    class MakesAFolder:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "ran"),)
+
+    files = {
+        "without running code": MakesAFolder(),
+        "does not fit": mlp(2, 2).state_dict(),
+        "no state dict": [1],
+    }
+    for cause, content in files.items():
+        torch.save(content, tmp_path / "w.pt")
+        with pytest.raises(InputError, match=cause):
+            nets.load_model(factory, tmp_path / "w.pt")
+    assert not (tmp_path / "ran").exists()
+
+
+def test_bad_model_names(factory):
+    file = factory.removesuffix(":make")
+    causes = {file: "file.py:factory", f"{file}:no": "no attribute", f"{file}:five": "not callable"}
+    for name, cause in {
+        **causes,
+        "absent.py:make": "No such file",
+        "torchvision:absent": "Unknown model",
+    }.items():
+        with pytest.raises(InputError, match=cause):
+            nets.load_model(name)
