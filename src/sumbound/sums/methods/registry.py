@@ -7,6 +7,7 @@ from typing import Any
 from sumbound.sums.problems.base import Problem
 from sumbound.sums.problems.factor_graph import FactorGraph
 from sumbound.sums.problems.oracle_problem import OracleProblem
+from sumbound.sums.problems.permanent import Permanent
 from sumbound.sums.problems.weighted_set import WeightedSet
 
 
@@ -48,4 +49,11 @@ METHODS = [
     Method("rademacher-published", "rademacher_published", Problem, share=0, risk=1, unsimplified=True),
     Method("gumbel", "gumbel", Problem, share=1, risk=1, worthwhile=_has_quick_oracle, joint=True),
     Method("block-gumbel", "block_gumbel", FactorGraph, share=0, risk=1, joint=True),
+    Method("frontier", "permanent.frontier", Permanent, share=1, opens=True),
+    Method("glynn", "permanent.glynn", Permanent, share=1, suits=lambda m: m.size <= 50, opens=True),
+    Method("bethe", "permanent.bethe", Permanent, share=1),
+    Method("soules", "permanent.soules", Permanent, share=0.5),
+    Method("huber-law", "permanent.huber_law", Permanent, share=1),
+    Method("rejection", "permanent.rejection", Permanent, share=2, risk=1),
+    Method("matching-smc", "permanent.particles", Permanent, share=1, risk=1),
 ]

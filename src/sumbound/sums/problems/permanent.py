@@ -1,5 +1,6 @@
 """Permanents of non-negative matrices."""
 
+import copy
 import math
 from typing import Any
 
@@ -72,6 +73,12 @@ class Permanent(Problem):
         """The `kept` entries, given a new row and a new column for every entry."""
         integers = None if self.integers is None else self.integers[kept]
         return Permanent.from_logs(size, rows[kept], columns[kept], self.ln_entries[kept], integers)
+
+    def with_entries(self, ln_entries: Floats) -> "Permanent":
+        """The same pattern with other values."""
+        matrix = copy.copy(self)
+        matrix.ln_entries, matrix.integers = ln_entries, None
+        return matrix
 
     def transposed(self) -> "Permanent":
         return self.rearranged(self.size, self.columns, self.rows, slice(None))

@@ -17,14 +17,20 @@ def pattern(matrix: Permanent) -> scipy.sparse.csr_array:
     return scipy.sparse.csr_array((ones, matrix.columns, matrix.starts), shape=(matrix.size, matrix.size))
 
 
+def perfect_matching(matrix: Permanent) -> Ints | None:
+    """The row of each column in some perfect matching, if there is one."""
+    row_of_column = csgraph.maximum_bipartite_matching(pattern(matrix), perm_type="row")
+    return None if (row_of_column < 0).any() else row_of_column.astype(np.int64)
+
+
 def blocks(matrix: Permanent) -> tuple[Permanent, Ints] | None:
     """The entries that lie in some perfect matching, with one such matching moved onto the diagonal,
     and the block of each row (and column). None if there is no perfect matching.
     """
-    row_of_column = csgraph.maximum_bipartite_matching(pattern(matrix), perm_type="row")
-    if (row_of_column < 0).any():
+    row_of_column = perfect_matching(matrix)
+    if row_of_column is None:
         return None
-    rows, columns = matrix.rows, row_of_column[matrix.columns].astype(np.int64)
+    rows, columns = matrix.rows, row_of_column[matrix.columns]
     moved = pattern(matrix)
     moved.indices = columns.astype(moved.indices.dtype)
     # An entry is in a perfect matching exactly when it lies on a cycle with the diagonal.

@@ -1,0 +1,140 @@
+"""An upper bound that holds again for what is left after each row has chosen a column.
+
+It is a table over the tracked columns times a potential g for each other column that is free. Going
+up the rows, an entry a turns its column's g into g psi(a/g), where psi(y) is exp(y) up to 1 and e y
+beyond. With nothing tracked this is the Huber-Law bound, with each column's potential made to measure.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from sumbound.sums.arrays import Flags, Floats, Ints
+from sumbound.sums.compiled import kernel
+from sumbound.sums.methods.permanent.minimising import tuned_scales
+from sumbound.sums.methods.permanent.ordering import column_tails, in_order, narrow_order, open_counts, spans
+from sumbound.sums.methods.permanent.scaling import Beliefs, Scaled, affordable_rounds, balanced
+from sumbound.sums.methods.permanent.sweep import Layout, Swept, sweep
+from sumbound.sums.problems.permanent import Permanent
+from sumbound.sums.rounding import allowance
+
+_LAST_POTENTIAL = 1e-130  # stands for 0, as no row is left to take the column
+_MOST_ROWS_TO_SIFT = 300
+
+
+class Potentials(NamedTuple):
+    offers: Floats  #: a/g for each entry, with g as the rows below leave it
+    shrinks: Floats  #: 1/psi(a/g)
+    shares: Floats  #: the slope of ln g against ln a
+    ln_tops: Floats  #: ln g above the first row, for each column
+
+    @staticmethod
+    def of(matrix: Permanent, values: Floats) -> "Potentials":
+        offers, shrinks, shares = np.empty((3, len(values)))
+        tops = np.full(matrix.size, _LAST_POTENTIAL)
+        _grow(matrix.columns, values, offers, shrinks, shares, tops)
+        return Potentials(offers, shrinks, shares, np.log(tops))
+
+
+class Ceiling(NamedTuple):
+    """The bound, to within `error`, and what it was made of."""
+
+    ln_value: float
+    error: float
+    layout: Layout
+    potentials: Potentials
+    swept: Swept
+
+
+@dataclass(frozen=True)
+class Relaxation:
+    scaled: Scaled  #: in the order of the sweep, with the rows' scales tuned
+    losses: Floats  #: for each column, a guess at what leaving it untracked adds to the bound
+
+    def tracked(self, width: int) -> Flags:
+        """Columns that lose most for the length of their span, at most `width` at any row."""
+        matrix = self.scaled.matrix
+        first, last = spans(matrix.size, matrix.rows, matrix.columns)
+        chosen, load = np.zeros(matrix.size, bool), np.zeros(matrix.size, np.int8)
+        if width:
+            crowded = np.append(0, np.cumsum(open_counts(matrix.size, first, last) > width))
+            for column in np.argsort(-self.losses / (crowded[last + 1] - crowded[first] + 1)).tolist():
+                span = load[first[column] : last[column] + 1]
+                if span.max() < width:
+                    span += 1
+                    chosen[column] = True
+        return chosen
+
+    def ceiling(self, width: int, keep: bool = False) -> Ceiling:
+        matrix, values = self.scaled.matrix, self.scaled.raised()
+        tracked, potentials = self.tracked(width), Potentials.of(matrix, values)
+        layout = Layout.of(matrix, tracked)
+        room = matrix.each_row(np.add, np.minimum(potentials.offers, 1) * (layout.bits < 0))
+        swept = sweep(layout, values, upward=True, room=room, keep=keep)
+        terms = np.append(potentials.ln_tops[~tracked], (swept.ln_value, self.scaled.ln_factor))
+        error = self.scaled.error + 4 * layout.error() + allowance(terms)
+        return Ceiling(math.fsum(terms), error, layout, potentials, swept)
+
+
+def best_relaxation(problem: Permanent, width: int, effort: float) -> Relaxation:
+    """Of a few orders, of the matrix and of its transpose, the one with the least bound at this width."""
+    candidates = []
+    for side in (problem, problem.transposed()):
+        scaled = balanced(side)
+        marginals = Beliefs.start(scaled).improved(scaled, affordable_rounds(side, 30)).marginals
+        order, _ = narrow_order(side, effort, np.random.default_rng(0))
+        orders = [order, order[::-1]]
+        if side.size <= _MOST_ROWS_TO_SIFT:
+            orders.append(_heavy_first(side, marginals, order))
+        candidates += [_relaxation(scaled, marginals, order) for order in orders]
+    return min(candidates, key=lambda candidate: candidate.ceiling(width).ln_value)
+
+
+def _relaxation(scaled: Scaled, marginals: Floats, order: Ints) -> Relaxation:
+    matrix = in_order(scaled.matrix, order)
+    marginals = in_order(scaled.matrix.with_entries(marginals), order).ln_entries
+    scaled = scaled._replace(matrix=matrix)
+    values, rows = scaled.raised(), matrix.rows
+
+    def bound(ln_scales: Floats) -> tuple[float, Floats]:
+        potentials = Potentials.of(matrix, values * np.exp(ln_scales)[rows])
+        value = potentials.ln_tops.sum() - ln_scales.sum() - matrix.size
+        return value, matrix.each_row(np.add, potentials.shares) - 1
+
+    ln_scales = tuned_scales(bound, matrix.size, affordable_rounds(matrix, 40))
+    # A column's entropy as the potentials count it, less the Bethe entropy.
+    tails = column_tails(matrix.columns, marginals, matrix.size) + marginals
+    rests = np.maximum(1 - marginals, 1e-12)
+    losses = np.bincount(matrix.columns, marginals * np.log(tails) - rests * np.log(rests), matrix.size)
+    return Relaxation(scaled.divided(-ln_scales, np.zeros(matrix.size)), np.maximum(losses, 1e-9))
+
+
+def _heavy_first(matrix: Permanent, marginals: Floats, order: Ints) -> Ints:
+    """Move rows so that columns meet their likely rows early: lower the sum of P ln(P from here down)."""
+    dense = np.zeros((matrix.size, matrix.size))
+    dense[matrix.rows, matrix.columns] = marginals
+    for row in np.tile(order, 4):
+        others = order[order != row]
+        (likely,) = np.nonzero(dense[row] > 0.03)
+        own, rest = dense[row, likely], dense[np.ix_(others, likely)]
+        tails = np.vstack((np.cumsum(rest[::-1], axis=0)[::-1], 0 * own)) + 1e-12
+        passed = np.append(0, np.cumsum((rest * np.log1p(own / tails[:-1])).sum(axis=1)))
+        order = np.insert(others, np.argmin(passed + np.log(tails + own) @ own), row)
+    return order
+
+
+@kernel
+def _grow(
+    columns: Ints, values: Floats, offers: Floats, shrinks: Floats, shares: Floats, tops: Floats
+) -> None:
+    for entry in range(len(columns) - 1, -1, -1):
+        offer = values[entry] / tops[columns[entry]]
+        growth = math.exp(offer) if offer < 1 else math.e * offer
+        offers[entry], shrinks[entry] = offer, 1 / growth
+        tops[columns[entry]] *= growth
+    free = np.ones(len(tops))
+    for entry in range(len(columns)):
+        shares[entry] = free[columns[entry]] * min(offers[entry], 1.0)
+        free[columns[entry]] -= shares[entry]
