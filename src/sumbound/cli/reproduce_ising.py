@@ -1,0 +1,17 @@
+"""`sumbound reproduce ising`."""
+
+import argparse
+
+from sumbound.cli.comparisons import add_settings, settings_of, show
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--side", type=int, default=7, metavar="N", help="of the square grid (default 7)")
+    add_settings(parser, samples=5, trials=5)
+
+
+def run(args: argparse.Namespace) -> int:
+    from sumbound.experiments.ising import reproduce
+
+    show(args, reproduce(settings_of(args), args.side))
+    return 0

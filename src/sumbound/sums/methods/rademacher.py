@@ -1,0 +1,15 @@
+"""Both ends from maxima perturbed by random signs, with the weighted Rademacher complexity."""
+
+from collections.abc import Iterator
+
+from sumbound.sums.methods.protocol import Budget, Step
+from sumbound.sums.oracles.choice import oracle_for
+from sumbound.sums.perturbation.run import SHRINKING, perturb
+from sumbound.sums.perturbation.signs import Signs
+from sumbound.sums.problems.base import Problem
+
+
+def run(problem: Problem, budget: Budget) -> Iterator[Step]:
+    return perturb(
+        lambda: oracle_for(problem, True, SHRINKING * budget.seconds, budget.memory), Signs, budget
+    )

@@ -1,0 +1,1 @@
+"""What the perturbation methods share. docs/perturbation.md derives each formula."""

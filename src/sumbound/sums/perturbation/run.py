@@ -1,0 +1,45 @@
+"""The steps of every perturbation method: the largest weight, tuning, then a series of solves."""
+
+import time
+from collections.abc import Callable, Iterator
+
+from sumbound.sums.arrays import Ints
+from sumbound.sums.methods.protocol import Budget, Series, Step
+from sumbound.sums.oracles.protocol import Oracle
+from sumbound.sums.perturbation.noise import Noise
+from sumbound.sums.perturbation.series import Solves, SolveTally
+from sumbound.sums.perturbation.tuning import tune
+from sumbound.sums.perturbation.weights import Weights
+
+#: Parts of the time: for finding an independent support, and for the solve with no bonuses.
+SHRINKING, _FIRST_SOLVE = 0.15, 0.2
+_ROUNDS = 4
+
+
+def perturb(
+    make_oracle: Callable[[], Oracle],
+    make_noise: Callable[[Ints, Weights], Noise],
+    budget: Budget,
+    trivial_ends: bool = True,
+) -> Iterator[Step]:
+    start = time.monotonic()
+    oracle = make_oracle()
+    single = bool((oracle.states == 1).all())
+    seconds = min(budget.seconds, budget.cpu_seconds)
+    weights = Weights.of(oracle, seconds * (0.8 if single else _FIRST_SOLVE))
+    certain = weights.certain_bound()
+    if single or certain.exact:
+        yield certain
+        return
+    if trivial_ends:
+        yield certain
+    noise = make_noise(oracle.states, weights)
+    plan = tune(oracle, weights, noise, budget)
+    # Each core has time for a few solves, even if none of them finishes.
+    left = min(budget.seconds, budget.cpu_seconds / budget.jobs) - (time.monotonic() - start)
+    limit = 0.9 * max(left, 0.1 * seconds) / min(_ROUNDS, budget.samples or _ROUNDS)
+    yield Series(
+        Solves(oracle, weights, noise, plan, budget, limit),
+        SolveTally(noise, plan, budget.failure, budget.samples),
+        budget.samples,
+    )

@@ -1,0 +1,50 @@
+"""Weighted sets that are listed point by point."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sumbound.errors import InputError
+from sumbound.sums.problems.base import Problem
+from sumbound.sums.problems.checks import integers, ln_of_weights, real_array
+from sumbound.sums.rounding import allowance
+
+
+class WeightedSet(Problem):
+    """Z = the sum of the weights of the rows of `points`. Each weight is 1 unless given.
+
+    A column is a variable, whose states are the integers found in it. The weights of equal rows add up.
+    `states` has a row for each distinct point of non-zero weight, with each column's states numbered from 0.
+    """
+
+    def __init__(self, points: ArrayLike, weights: ArrayLike | None = None) -> None:
+        rows = integers(points, "points")
+        rows = rows.reshape(0, 0) if rows.shape == (0,) else rows
+        if rows.ndim != 2:
+            raise InputError("points must be a matrix, with one row a point")
+        values = np.ones(len(rows)) if weights is None else real_array(weights, "weights")
+        if values.shape != (len(rows),):
+            raise InputError(f"there are {len(rows)} points, but the weights have shape {values.shape}")
+        ln_values = ln_of_weights(values, "weights")[values != 0]
+        self.total = sum(map(int, values.tolist())) if (values == np.round(values)).all() else None
+        self.states, point = np.unique(rows[values != 0], axis=0, return_inverse=True)
+        for column in self.states.T:
+            column[:] = np.unique(column, return_inverse=True)[1]
+        self.sizes = self.states.max(axis=0, initial=0) + 1
+        self.ln_weights = np.full(len(self.states), -math.inf)
+        np.logaddexp.at(self.ln_weights, point.ravel(), ln_values)
+        repeats = np.bincount(point.ravel(), minlength=1).max()
+        #: The most rounding error in each of `ln_weights`.
+        self.error = allowance([np.abs(ln_values).max(initial=0) + 40], steps=4 * repeats)
+
+    @property
+    def whole(self) -> bool:
+        return self.total is not None
+
+    def trivial_bounds(self) -> tuple[float, float]:
+        most = float(self.ln_weights.max(initial=-math.inf))
+        return most - self.error, most + math.log(len(self.states) or 1) + self.error
+
+    def __repr__(self) -> str:
+        return f"WeightedSet({len(self.states)} points, {len(self.sizes)} variables)"

@@ -1,0 +1,87 @@
+import math
+
+import numpy as np
+import pytest
+from reference import bounds_of, holds
+from reference_sets import random_points, random_set
+
+import sumbound
+from sumbound.sums.arrays import starts_of
+from sumbound.sums.oracles.listed import Listed
+from sumbound.sums.oracles.user import UserOracle
+
+
+def test_listed_against_a_loop():
+    random = np.random.default_rng(0)
+    for _ in range(50):
+        _, points, ln_weights = random_points(random)
+        problem = sumbound.WeightedSet(points, np.exp(ln_weights))
+        bonuses, starts = random.normal(size=problem.sizes.sum()), starts_of(problem.sizes)[:-1]
+        best = max(
+            w + bonuses[starts + x].sum() for x, w in zip(problem.states, problem.ln_weights, strict=True)
+        )
+        found, bound = Listed(problem).solve(bonuses, 1)
+        assert found <= best <= bound < found + 1e-8
+
+
+def test_enumeration_is_exact():
+    random = np.random.default_rng(1)
+    for _ in range(50):
+        problem, ln_z = random_set(random)
+        (bound,) = bounds_of("enumeration", problem)
+        assert bound.exact and holds(bound, ln_z) and bound.ln_upper - bound.ln_lower < 1e-9
+
+
+@pytest.mark.parametrize(
+    ("points", "weights", "count"),
+    [([], None, 0), ([[1, -1]], [0], 0), ([[1, -1], [1, -1], [-1, 1]], None, 3), ([[], []], [2, 5], 7)],
+)
+@pytest.mark.parametrize("methods", [None, ["rademacher"]])
+def test_edge_sets(points, weights, count, methods):
+    result = sumbound.count(sumbound.WeightedSet(points, weights), methods=methods, samples=5, seed=0)
+    assert holds(result, math.log(count) if count else -math.inf) and not result.notes
+    assert methods or result.count == count
+
+
+@pytest.mark.parametrize(
+    ("points", "weights", "cause"),
+    [
+        ([1, 2], None, "matrix"),
+        ([[1], [1, 2]], None, "regular array"),
+        ([[0.5]], None, "integers"),
+        ([[1]], [1, 2], "1 points"),
+        ([[1]], [-1], "negative"),
+        ([[1]], [math.nan], "finite"),
+    ],
+)
+def test_bad_sets(points, weights, cause):
+    with pytest.raises(sumbound.InputError, match=cause):
+        sumbound.WeightedSet(points, weights)
+
+
+@pytest.mark.parametrize("answer", [None, "a", math.nan, math.inf, (2, 1), (1, 2, 3), (0, math.nan)])
+def test_bad_answers(answer):
+    with pytest.raises(sumbound.InputError, match="the oracle"):
+        UserOracle(sumbound.OracleProblem([2], lambda bonuses: answer)).solve(np.zeros(2), 1)
+
+
+def test_the_users_fault_reaches_the_caller():
+    with pytest.raises(sumbound.InputError, match="ZeroDivisionError"):
+        sumbound.count(sumbound.OracleProblem([2], lambda bonuses: 1 / 0))
+    with pytest.raises(sumbound.InputError, match="ln_least"):
+        sumbound.count(sumbound.OracleProblem([2], lambda bonuses: bonuses.max(), ln_least=3))
+
+
+def test_subsets_of_a_given_size_by_default():
+    def best_ten(bonuses):
+        return bonuses[:, 0].sum() + np.sort(bonuses[:, 1] - bonuses[:, 0])[-10:].sum()
+
+    result = sumbound.count(sumbound.OracleProblem([2] * 40, best_ten, ln_least=0), samples=300, seed=0)
+    assert holds(result, math.log(math.comb(40, 10))) and result.width < 19 and not result.notes
+    assert set(result.methods) == {"rademacher", "gumbel"}
+
+
+def test_a_heuristic_gives_a_lower_end_only():
+    problem = sumbound.OracleProblem([2, 3, 4], lambda rows: (sum(map(max, rows)), math.inf))
+    result = sumbound.count(problem, samples=100, seed=0)
+    assert 0 < result.ln_lower < math.log(24) and result.ln_upper == math.inf and not result.notes
