@@ -63,7 +63,7 @@ def _odds(result: Result) -> str:
 
 def _claim(result: Result) -> str:
     if result.exact:
-        return f"ln Z is {result.ln_estimate:.12g}, exactly but for rounding."
+        return f"ln Z is {result.ln_estimate:.12g} but for rounding, {_odds(result)}."
     claim = f"ln Z lies in {outward(result.ln_lower, result.ln_upper)}, {_odds(result)}."
     if result.certain:
         return f"{claim} Neither end depends on luck."
@@ -82,7 +82,7 @@ def _offsets(result: Result, ends: Any, axis: Any) -> tuple[np.ndarray, float]:
     axis.axes.set(**{f"{axis.axis_name}label": f"ln Z less the estimate, {result.ln_estimate:.6g}"})
     getattr(axis.axes, f"set_{axis.axis_name}scale")("symlog", linthresh=linear)
     locator = SymmetricalLogLocator(linthresh=linear, base=10)
-    powers = [power for power in locator.tick_values(0, edge) if linear < power <= edge]
+    powers = [power for power in locator.tick_values(0, edge) if linear <= power <= edge]
     ticks = powers[:: -max(1, math.ceil(len(powers) / 3))] or [linear]
     axis.set_ticks([*(-tick for tick in ticks), 0, *ticks])
     axis.set(major_formatter=PLAIN, minor_locator=NullLocator())

@@ -161,4 +161,5 @@ def _dots(results: Measured, rows: dict[str, list[float]], meaning: str, is_erro
         axes.axvspan(0, axes.get_xlim()[1], color=WARNING, alpha=0.05, linewidth=0)
     axes.set_xlabel(meaning)
     name_rows(axes, [*rows])
-    legend(axes, handles, [*results], beside=True)
+    if len(results) > 1:
+        legend(axes, handles, [*results], beside=True)

@@ -170,10 +170,10 @@ def test_extreme_networks_give_no_nan(scale, size):
 
 
 def test_inference_mode_and_autocast_change_nothing():
-    model, data = mlp(4, 5, 3), examples()
-    expected = nets.measure(model, data, 2, norms=True).fields()
+    model, data = mlp(4, 1500, 1400, 3), examples()
+    expected = nets.measure(model, data, 2).fields()
     with torch.inference_mode(), torch.autocast("cpu"):
-        assert nets.measure(mlp(4, 5, 3), data, 2, norms=True).fields() == expected
+        assert nets.measure(mlp(4, 1500, 1400, 3), data, 2).fields() == expected
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,14 @@ from sumbound.nets.capacity import bounds
 from sumbound.nets.capacity.bounds import Bound, Sample, Value
 from sumbound.nets.capacity.covering import ProvenCover, PublishedCover, exp
 from sumbound.nets.capacity.input_weights import InputWeights
-from sumbound.nets.capacity.matrix_norms import ProductNorms, node_norms, product_norms
-from sumbound.nets.graph import Graph
+from sumbound.nets.capacity.matrix_norms import (
+    ProductNorms,
+    infinity_norm,
+    product_norms,
+    row_sums,
+    schur_bound,
+)
+from sumbound.nets.graph import Graph, rule_of
 
 INDEPENDENT = "independent examples from one distribution, and an architecture chosen before they were seen"
 UNPROVEN = "a chain without biases; its proof has gaps, so it is no guarantee"
@@ -51,9 +57,13 @@ class Ingredients:
 
 
 def all_bounds(given: Ingredients) -> dict[str, Bound]:
-    found = _proven(given)
-    if not given.outside_the_paper:
-        found |= _published(given) | _rivals(given)
+    if given.outside_the_paper:
+        found = _proven(given, None)
+    else:
+        product = given.product  # These bounds need it at q = 1.
+        if isinstance(product, str) or given.inputs.power < math.inf:
+            product = product_norms(given.graph)
+        found = _proven(given, product) | _published(given) | _rivals(given, product)
     fallback = f"does not apply: {given.outside_the_paper}"
     return {key: _filled(bound, found.get(key, fallback)) for key, bound in BOUNDS.items()}
 
@@ -67,16 +77,16 @@ def _filled(bound: Bound, value: Value | str) -> Bound:
     )
 
 
-def _proven(given: Ingredients) -> Found:
+def _proven(given: Ingredients, product: ProductNorms | None) -> Found:
     cover = given.proven
     if isinstance(cover, str):
         return dict.fromkeys(["theorem_4_2_proven", "corollary_4_2_1_proven"], cover)
     found: Found = {
         "theorem_4_2_proven": bounds.proven(given.sample, cover, given.range_index, cover.ln_variation)
     }
-    if not given.outside_the_paper:
+    if product:
         outputs = math.prod(given.graph.nodes[-1].shape)
-        ln_norm = math.log(cover.input_range * outputs) + product_norms(given.graph).ln_induced
+        ln_norm = math.log(cover.input_range * outputs) + product.ln_induced
         found["corollary_4_2_1_proven"] = bounds.proven(given.sample, cover, given.range_index, ln_norm)
     return found
 
@@ -101,26 +111,23 @@ def _published(given: Ingredients) -> Found:
     return found
 
 
-def _rivals(given: Ingredients) -> Found:
+def _rivals(given: Ingredients, product: ProductNorms) -> Found:
     """Equations 34, 35 and 37 of the paper. What is not a layer enters by its Lipschitz constant."""
     graph, sample, radii = given.graph, given.sample, given.inputs.largest_norms
-    norms = {node.name: node_norms(graph, node) for node in graph.nodes[1:]}
-    depth = len(graph.layers)
-    common = [radii[2], math.sqrt(depth + math.log(math.prod(graph.input_shape)))]
-    between = [norm.schur for norm in norms.values() if not norm.is_layer]
-    frobenius = [norm.frobenius for norm in norms.values() if norm.is_layer]
-    ln_paths = product_norms(graph).ln_rows + depth * math.log(2)
+    squares = {node.name: row_sums(graph, node, 2) for node in graph.layers}
+    between = [schur_bound(graph, node) for node in graph.nodes[1:] if not rule_of(node).is_layer]
+    common = [radii[2], math.sqrt(len(squares) + math.log(math.prod(graph.input_shape)))]
+    frobenius = [float(rows.sum().sqrt()) for rows in squares.values()]
+    largest_rows = [infinity_norm(graph, node) for node in graph.nodes[1:]]
+    ln_paths = product.ln_rows + len(squares) * math.log(2)
     found: Found = {
         "golowich_frobenius": bounds.leading_order(sample, [*common, *between, *frobenius]),
-        "golowich_rows": bounds.leading_order(
-            sample, [*common, *(n.largest_row_sum for n in norms.values())]
-        ),
+        "golowich_rows": bounds.leading_order(sample, [*common, *largest_rows]),
         "neyshabur": bounds.leading_order(sample, [radii[math.inf]], ln_paths),
         "bartlett": ON_REQUEST,
     }
     if spectral := given.operator_norms:
-        ratios = sum((norms[name].row_lengths / norm) ** (2 / 3) for name, norm in spectral.items() if norm)
-        found["bartlett"] = bounds.leading_order(
-            sample, [radii[2], ratios**1.5, *between, *spectral.values()]
-        )
+        ratios = [float(squares[name].sqrt().sum()) / norm for name, norm in spectral.items() if norm]
+        width = sum(ratio ** (2 / 3) for ratio in ratios) ** 1.5
+        found["bartlett"] = bounds.leading_order(sample, [radii[2], width, *between, *spectral.values()])
     return found

@@ -33,10 +33,12 @@ def flows(
     input_weights: Tensor | float = 1.0,
     units: Collection[str] | None = None,
     edges: bool = True,
+    precise: bool = True,
 ) -> Flows:
     """The flow of an edge or unit is its value times the derivative of ln V by it: one backward pass.
 
     `units` names the nodes whose marginals are wanted (by default all). `edges` asks for the edges' flows.
+    Unless `precise`, large convolutions on the CPU use float32.
     """
     weights: dict[str, Tensor] = {}
     biases: dict[str, Tensor] = {}
@@ -52,7 +54,7 @@ def flows(
 
     start = torch.as_tensor(input_weights, dtype=torch.float64).detach().clone().requires_grad_()
     kept = {}
-    for node, mass in masses(graph, 1, start, tracked, precise=True):
+    for node, mass in masses(graph, 1, start, tracked, precise):
         if units is None or node.name in units:
             kept[node.name] = mass
     total = mass.ln_total()

@@ -51,7 +51,7 @@ class _Blockwise(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, mass: Tensor, weight: Tensor, p: float) -> Tensor:
-        ctx.save_for_backward(mass, weight)
+        ctx.save_for_backward(mass, weight.clone() if weight.is_inference() else weight)
         ctx.p = p
         return torch.cat([mass @ powers.T for _, powers in _blocks(weight, p)], -1)
 

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from sumbound.errors import LimitError
 from sumbound.nets.capacity.input_weights import conjugate
+from sumbound.nets.capacity.large_layers import large_layer
 from sumbound.nets.capacity.mass import ln, ln_sum, output_mass
 from sumbound.nets.capacity.path_norms import Model, Shape, without_biases
 from sumbound.nets.graph import Graph, Node, as_graph, rule_of
@@ -16,30 +17,33 @@ MAX_PRODUCT_ENTRIES = 2**28
 FREQUENCY_ENTRIES = 2**22
 
 
-@dataclass(frozen=True)
-class NodeNorms:
-    """Norms of the matrix that a node with one input applies: for a convolution, the unrolled one."""
+def row_sums(graph: Graph, node: Node, p: float, ones: Tensor | None = None) -> Tensor:
+    """Each row's sum of |entry|^p, in the matrix that a node with one input applies: the unrolled one."""
+    if ones is None:
+        ones = torch.ones(1, *_input_shape(graph, node), dtype=torch.float64, device=graph.device)
+    weight = graph.edges(node)[0]
+    if weight is None:
+        return rule_of(node).spread(node, [ones], None, p)
+    sums = large_layer(node, ones, weight.detach(), p, precise=ones.requires_grad)
+    return (
+        rule_of(node).spread(node, [ones], weight.detach().to(ones).abs() ** p, p) if sums is None else sums
+    )
 
-    is_layer: bool
-    largest_row_sum: float
-    frobenius: float
-    row_lengths: float
-    schur: float  # sqrt(largest row sum x largest column sum), which is at least the operator norm
+
+def infinity_norm(graph: Graph, node: Node) -> float:
+    """The node's Lipschitz constant in the largest entry."""
+    return 1.0 if rule_of(node).kind == "max" else float(row_sums(graph, node, 1).max())
 
 
 @torch.inference_mode(False)
 @torch.enable_grad()
-def node_norms(graph: Graph, node: Node) -> NodeNorms:
-    rule, weight = rule_of(node), graph.edges(node)[0]
-    sizes = None if weight is None else weight.detach().abs().to(graph.device, torch.float64)
+def schur_bound(graph: Graph, node: Node) -> float:
+    """sqrt(largest row sum x largest column sum), which is at least the Lipschitz constant in the 2-norm."""
     ones = torch.ones(1, *_input_shape(graph, node), dtype=torch.float64, device=graph.device)
-    squares = rule.spread(node, [ones], None if sizes is None else sizes**2, 2).detach()
-    rows = rule.spread(node, [ones.requires_grad_()], sizes, 1)
+    rows = row_sums(graph, node, 1, ones.requires_grad_())
     (columns,) = torch.autograd.grad(rows.sum(), ones)
-    row = 1.0 if rule.kind == "max" else float(rows.detach().max())
-    lengths = float(squares.sqrt().sum())
-    return NodeNorms(
-        rule.is_layer, row, float(squares.sum().sqrt()), lengths, math.sqrt(row * float(columns.max()))
+    return math.sqrt(
+        float(columns.max()) * (1.0 if rule_of(node).kind == "max" else float(rows.detach().max()))
     )
 
 
@@ -47,15 +51,14 @@ def node_norms(graph: Graph, node: Node) -> NodeNorms:
 def operator_norms(model: Model, input_shape: Shape = None) -> dict[str, float]:
     """Each layer's spectral norm. A convolution's is bounded from above, by that of a circular one."""
     graph = as_graph(model, input_shape)
-    norms = {}
-    for node in graph.layers:
-        norm = node_norms(graph, node).schur
-        if node.op == "linear":
-            norm = _largest_singular_value(graph.tensors_of(node)["weight"].double())
-        elif node.op in ("conv", "conv_transpose"):
-            norm = min(norm, _circular_norm(graph, node))
-        norms[node.name] = norm
-    return norms
+    return {node.name: _operator_norm(graph, node) for node in graph.layers}
+
+
+def _operator_norm(graph: Graph, node: Node) -> float:
+    if node.op == "linear":
+        return _largest_singular_value(graph.tensors_of(node)["weight"].double())
+    is_convolution = node.op in ("conv", "conv_transpose")
+    return min(schur_bound(graph, node), _circular_norm(graph, node) if is_convolution else math.inf)
 
 
 def _input_shape(graph: Graph, node: Node) -> tuple[int, ...]:

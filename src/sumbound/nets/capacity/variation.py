@@ -33,7 +33,7 @@ class Variation:
 
 def variation(graph: Graph, input_weights: Tensor | float) -> Variation:
     """zeta = (1 + the sum of sqrt(marginal) over the units of every layer but the last) / layers."""
-    found = flows(graph, input_weights, {node.name for node in graph.layers}, edges=False)
+    found = flows(graph, input_weights, {node.name for node in graph.layers}, edges=False, precise=False)
     layers, roots = [], []
     for name, marginals in found.marginals.items():
         share, root = float(marginals.sum()), float(marginals.sqrt().sum())
