@@ -4,12 +4,10 @@ from collections.abc import Iterator
 
 from sumbound.sums.methods.protocol import Budget, Step
 from sumbound.sums.oracles.choice import oracle_for
-from sumbound.sums.perturbation.run import SHRINKING, perturb
+from sumbound.sums.perturbation.run import perturb, shrinking_seconds
 from sumbound.sums.perturbation.signs import Signs
 from sumbound.sums.problems.base import Problem
 
 
 def run(problem: Problem, budget: Budget) -> Iterator[Step]:
-    return perturb(
-        lambda: oracle_for(problem, True, SHRINKING * budget.seconds, budget.memory), Signs, budget
-    )
+    return perturb(lambda: oracle_for(problem, True, shrinking_seconds(budget), budget.memory), Signs, budget)

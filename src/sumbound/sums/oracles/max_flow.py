@@ -70,7 +70,7 @@ def push_flow(network: Network, excess: Ints) -> None:
         # Grow a tree until it touches one of the other side.
         node = queue[first & wrap]
         mine = side[node]
-        bridge = _FAR
+        bridge = np.int64(_FAR)
         if mine != 0:
             for arc in range(starts[node], starts[node + 1]):
                 head = heads[arc]

@@ -34,7 +34,7 @@ class TableModel:
             scope = graph.scopes[graph.scope_starts[factor] : graph.scope_starts[factor + 1]]
             table = graph.ln_tables[graph.table_starts[factor] : graph.table_starts[factor + 1]]
             allowed = table > -math.inf
-            states = np.indices(graph.sizes[scope]).reshape(len(scope), len(table)).T + starts[scope]
+            states = np.indices(graph.sizes[scope].tolist()).reshape(len(scope), len(table)).T + starts[scope]
             if priced[factor]:
                 entries.append(graph.table_starts[factor] + np.flatnonzero(allowed))
             if priced[factor] and len(scope) != 1:

@@ -12,7 +12,7 @@ LN_2 = math.log(2)
 
 
 class PublishedSigns(Signs):
-    scales = (LN_2,)
+    scales: tuple[float, ...] = (LN_2,)
     lower_share = 0.5
 
     def _radius(self, mean: Mean) -> float:

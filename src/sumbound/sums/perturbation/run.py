@@ -1,5 +1,6 @@
 """The steps of every perturbation method: the largest weight, tuning, then a series of solves."""
 
+import math
 import time
 from collections.abc import Callable, Iterator
 
@@ -12,8 +13,13 @@ from sumbound.sums.perturbation.tuning import tune
 from sumbound.sums.perturbation.weights import Weights
 
 #: Parts of the time: for finding an independent support, and for the solve with no bonuses.
-SHRINKING, _FIRST_SOLVE = 0.15, 0.2
-_ROUNDS = 4
+_SHRINKING, _FIRST_SOLVE = 0.15, 0.2
+_ROUNDS, _MOST_ROUNDS = 4, 8
+
+
+def shrinking_seconds(budget: Budget) -> float:
+    """A power of two, so that a slightly later start does not change which variables are perturbed."""
+    return 2.0 ** math.floor(math.log2(_SHRINKING * budget.seconds))
 
 
 def perturb(
@@ -37,7 +43,8 @@ def perturb(
     plan = tune(oracle, weights, noise, budget)
     # Each core has time for a few solves, even if none of them finishes.
     left = min(budget.seconds, budget.cpu_seconds / budget.jobs) - (time.monotonic() - start)
-    limit = 0.9 * max(left, 0.1 * seconds) / min(_ROUNDS, budget.samples or _ROUNDS)
+    rounds = min(math.ceil(budget.samples / budget.jobs), _MOST_ROUNDS) if budget.samples else _ROUNDS
+    limit = 0.9 * max(left, 0.1 * seconds) / rounds
     yield Series(
         Solves(oracle, weights, noise, plan, budget, limit),
         SolveTally(noise, plan, budget.failure, budget.samples),
