@@ -4,8 +4,11 @@ DATA holds images/imagenet_1k.npz. The two timm models are downloaded from the H
 """
 
 import argparse
+import functools
 import io
 import math
+import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -76,12 +79,13 @@ def _costs(model):
         lambda: nets.ln_path_norm(model, IMAGE, 2),
         lambda: nets.ln_path_norm(graph),
         lambda: torch.autograd.grad(nets.ln_path_norm(graph), [*model.parameters()]),
+        repeats=5,
     )
     return f"{forward * 1e3:.0f} ms", *(f"{other / forward:.1f}x" for other in others)
 
 
 def streaming(folder):
-    yield "job", "seconds", "against the best inference", "most memory in use, MB"
+    yield "job", "seconds", "against the best inference", "memory between batches, MB"
     stored = np.load(folder / "images" / "imagenet_1k.npz")
     jpeg, offsets, labels = stored["jpeg"], stored["offsets"], torch.tensor(stored["labels"])
     images = [Image.open(io.BytesIO(part)).convert("RGB") for part in np.split(jpeg, offsets[1:-1])]
@@ -138,7 +142,26 @@ def architectures(_):
         yield name, f"{taken:.1f}", *figures, f"{error:.0e}"
 
 
-TABLES = {table.__name__: table for table in (agreement, cost, streaming, depth, architectures)}
+def others(_):
+    yield "on resnet18.a1_in1k", "seconds"
+    name = "resnet18.a1_in1k"
+    model, pruned = (timm.create_model(name, pretrained=True) for _ in range(2))
+    pruned.fc.weight.data[:, ::2] = 0
+    load = f"import timm; timm.create_model('{name}', pretrained=True)"
+    command = ["-m", "sumbound", "measure", f"timm:{name}", "--input-shape", "3,224,224"]
+    run = functools.partial(subprocess.run, check=True, capture_output=True)
+    jobs = {
+        "record": lambda: nets.record(model, IMAGE),
+        "measure, without data": lambda: nets.measure(model, input_shape=IMAGE),
+        "ln_path_metric": lambda: nets.ln_path_metric(model, pruned, IMAGE),
+        "operator_norms": lambda: nets.operator_norms(model, IMAGE),
+        "the command, without data": lambda: run([sys.executable, *command]),
+        "a script that only loads the model": lambda: run([sys.executable, "-c", load]),
+    }
+    yield from zip(jobs, seconds(*jobs.values(), repeats=1), strict=True)
+
+
+TABLES = {table.__name__: table for table in (agreement, cost, streaming, depth, architectures, others)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

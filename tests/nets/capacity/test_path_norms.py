@@ -10,7 +10,7 @@ from torch.nn.utils import parametrizations, prune
 
 from sumbound import nets
 from sumbound.errors import InputError, UnsupportedError
-from sumbound.nets.capacity import mass
+from sumbound.nets.capacity import mass, path_norms
 
 
 def norm(model, shape=(1,), p=1):
@@ -151,10 +151,14 @@ def test_units_that_drift_apart_by_more_than_any_float():
 def test_large_layers_survive_any_rescaling_of_their_units(p, scale):
     torch.manual_seed(0)
     model = nn.Sequential(nn.Conv2d(32, 32, 3, bias=False), nn.ReLU(), nn.Conv2d(32, 32, 3))
-    expected = nets.ln_path_norm(copy.deepcopy(model).double(), (32, 40, 40), p).item()
     model[0].weight.data[:16] *= scale
     model[2].weight.data[:, :16] /= scale
-    assert nets.ln_path_norm(model, (32, 40, 40), p).item() == pytest.approx(expected, abs=1e-6)
+    exact = copy.deepcopy(model).double()
+    found, expected = (nets.ln_path_norm(each, (32, 40, 40), p) for each in (model, exact))
+    assert found.item() == pytest.approx(expected.item(), abs=1e-6)
+    (found + expected).backward()
+    ours, theirs = (each[0].weight * each[0].weight.grad for each in (model, exact))
+    torch.testing.assert_close(ours, theirs.float(), atol=1e-9, rtol=1e-4)
 
 
 @pytest.mark.parametrize("p", [1, 2])
@@ -239,11 +243,13 @@ def test_the_path_metric_refuses_what_it_cannot_bound():
 
 
 @pytest.mark.parametrize("p", [1, 1.5, 2])
-def test_a_large_matrix_has_the_value_and_gradient_of_its_float64_copy(p):
+def test_a_large_matrix_has_the_value_and_gradient_of_its_float64_copy(p, monkeypatch):
     model = mlp(3, 1500, 1401, 2, bias=True)
     model[2].weight.data[0] = 0
     exact = copy.deepcopy(model).double()
-    values = [nets.ln_path_norm(each, (2, 3), p) for each in (model, exact)]
+    values = [nets.ln_path_norm(model, (2, 3), p)]
+    monkeypatch.setattr(path_norms, "RECOMPUTED_FROM", math.inf)
+    values.append(nets.ln_path_norm(exact, (2, 3), p))
     assert values[0].item() == pytest.approx(values[1].item(), abs=1e-12)
     sum(values).backward()
     for ours, theirs in zip(model.parameters(), exact.parameters(), strict=True):

@@ -28,16 +28,23 @@ def large_layer(node: Node, mass: Tensor, weight: Tensor, p: float, precise: boo
 
 
 def _in_float32(node: Node, mass: Tensor, weight: Tensor, p: float) -> Tensor | None:
-    """None if some output is so small that underflow could have mattered to it."""
-    powers = (
-        weight.float().abs() if p == 1 else weight.float().square() if p == 2 else weight.float().abs() ** p
-    )
+    """An output so small that underflow could have mattered to it is not trusted."""
+    rule, sizes = rule_of(node), weight.float()
+    powers = sizes.abs() if p == 1 else sizes.square() if p == 2 else sizes.abs() ** p
     scale = float(mass.detach().amax()) or 1.0
-    total = rule_of(node).spread(node, [(mass / scale).float()], powers, p)
+    total = rule.spread(node, [(mass / scale).float()], powers, p)
+    floor = FLOAT32_FLOOR * max(1.0, float(powers.detach().amax()))
     low, high = map(float, torch.aminmax(total.detach()))
-    if not FLOAT32_FLOOR * max(1.0, float(powers.detach().amax())) <= low <= high <= 1 / FLOAT32_FLOOR:
+    if not high <= 1 / FLOAT32_FLOOR:
         return None
-    return total.double().mul_(scale)
+    found = total.double().mul_(scale)
+    if low >= floor:
+        return found
+    if node.op != "conv" or node.attrs["groups"] > 1 or p > 2:
+        return None
+    # Weight decay leaves a few filters near 0, and only those need float64.
+    faint = (total.detach()[0].flatten(1).amin(1) < floor).nonzero()[:, 0]
+    return found.index_copy_(1, faint, rule.spread(node, [mass], weight[faint].double().abs() ** p, p))
 
 
 def _float32_is_full() -> bool:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -12,6 +13,7 @@ from sumbound.nets.graph import Graph, Node, as_graph, rule_of
 
 Model = nn.Module | Graph
 Shape = Sequence[int] | None
+RECOMPUTED_FROM = 2**21  # parameters
 
 
 def ln_path_norm(model: Model, input_shape: Shape = None, p: float = 1) -> Tensor:
@@ -27,10 +29,34 @@ def ln_phi(model: Model, input_shape: Shape = None, p: float = 1) -> Tensor:
     return ln_sum(ln_output_masses(as_graph(model, input_shape), p) / p)
 
 
-def ln_output_masses(graph: Graph, p: float, edges: Edges | None = None) -> Tensor:
+def ln_output_masses(graph: Graph, p: float) -> Tensor:
     if not 1 <= p <= MAX_P:
         raise InputError(f"p must lie between 1 and {MAX_P}, not {p}")
-    return output_mass(graph, p, edges=edges).ln().flatten()
+    if sum(tensor.numel() for tensor in graph.tensors.values()) >= RECOMPUTED_FROM:
+        return _Recomputed.apply(graph, p, *graph.tensors.values())
+    return output_mass(graph, p).ln().flatten()
+
+
+class _Recomputed(torch.autograd.Function):
+    """Keeps nothing for a gradient that may never be asked for: in a large network that doubles the cost."""
+
+    @staticmethod
+    def forward(ctx: Any, graph: Graph, p: float, *tensors: Tensor) -> Tensor:
+        ctx.graph, ctx.p = graph, p
+        ctx.save_for_backward(*(tensor for tensor in tensors if tensor.requires_grad))
+        return output_mass(graph, p).ln().flatten()
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, slope: Tensor) -> tuple[Tensor | None, ...]:
+        keys = [
+            key for key, needed in zip(ctx.graph.tensors, ctx.needs_input_grad[2:], strict=True) if needed
+        ]
+        leaves = {key: t.detach().requires_grad_() for key, t in zip(keys, ctx.saved_tensors, strict=True)}
+        with torch.enable_grad():
+            logs = output_mass(ctx.graph.with_tensors(leaves), ctx.p).ln().flatten()
+        slopes = torch.autograd.grad(logs, [*leaves.values()], slope, allow_unused=True)
+        return None, None, *map(dict(zip(keys, slopes, strict=True)).get, ctx.graph.tensors)
 
 
 def without_biases(graph: Graph) -> Edges:

@@ -18,6 +18,7 @@ DESCRIBES = re.compile(
     r"size|shape|n?dim(ension)?|numel|nelement|len|dtype|device|layout|names|stride|element_size|hash"
     r"|get_device|requires_grad|grad_fn|is_(?!nonzero).*|(zeros|ones|full)_like|new_(zeros|ones|full|tensor)"
 )
+GIVES_SIZE = {"size", "shape", "numel", "nelement", "len"}
 BORROWS_FORM = {"to", "type_as", "expand_as", "view_as", "reshape_as"}
 READS_VALUE = {"bool", "item", "tolist", "numpy", "array", "int", "index", "equal", "allclose", "is_nonzero"}
 RANDOM = re.compile(r"rand.*|(bernoulli|normal|uniform|poisson|multinomial|exponential|.*empty.*)")
@@ -39,6 +40,7 @@ class Recorder(TorchFunctionMode):
         self.obstacles: dict[str, list[str]] = {}
         self.strangers: list[Tensor] = []
         self.paused = False
+        self.saw_batch_size = False
         # An activation's node is None once it depends on an obstacle.
         self.activations = WeakTensorKeyDictionary()
         # A tensor is out of date once its memory has had more writes than when the tensor was last seen.
@@ -93,6 +95,7 @@ class Recorder(TorchFunctionMode):
         name = spelled.strip("_")
         describes = DESCRIBES.fullmatch(name) and spelled != "requires_grad_"
         if describes and len([*tensors_in([args, kwargs])]) <= 1:
+            self.saw_batch_size |= name in GIVES_SIZE
             return self._note(func(*args, **kwargs))
         given = [*tensors_in(args[:1])] if name in BORROWS_FORM else [*tensors_in([args, kwargs])]
         resolved = {id(tensor): self.resolve(tensor) for tensor in given}

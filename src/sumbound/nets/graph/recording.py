@@ -31,12 +31,12 @@ def record(model: nn.Module, input_shape: Sequence[int]) -> Graph:
     _check_model(model)
     try:
         # Two examples show whether the model keeps them apart, and three whether their number matters.
-        graph = _understand(model, shape, batch=2)
-        if not _same(graph, _understand(model, shape, batch=3)):
+        graph, may_vary = _understand(model, shape, batch=2)
+        if may_vary and not _same(graph, _understand(model, shape, batch=3)[0]):
             raise UnsupportedError("the model's function changes with the batch size, or from call to call")
     except _Failed as failure:
         try:
-            graph = _understand(model, shape, batch=1)
+            graph, _ = _understand(model, shape, batch=1)
         except _Failed:
             raise failure.error from failure.__cause__
     object.__setattr__(graph, "follow", functools.partial(_refreshed, model, graph.nodes))
@@ -114,7 +114,8 @@ def _refreshed(model: nn.Module, nodes: tuple[Node, ...]) -> Graph:
     return record(model, nodes[0].shape)  # Some weights are computed, as by a pruning mask.
 
 
-def _understand(model: nn.Module, shape: tuple[int, ...], batch: int) -> Graph:
+def _understand(model: nn.Module, shape: tuple[int, ...], batch: int) -> tuple[Graph, bool]:
+    """The graph, and whether another run could give another: the model read a size or made a constant."""
     constants = [tensor for module in model.modules() for tensor in tensors_in(vars(module))]
     recorder, output = _watch(model, shape, batch, constants, computes=False)
     if recorder.obstacles:
@@ -124,7 +125,9 @@ def _understand(model: nn.Module, shape: tuple[int, ...], batch: int) -> Graph:
         recorder, output = _watch(model, shape, batch, constants + recorder.strangers, computes=True)
     if recorder.obstacles or output is None:
         raise _refusal(recorder)
-    return Graph(tuple(recorder.tape.nodes.values()), recorder.tape.tensors).trimmed(output.name)
+    tape = recorder.tape
+    graph = Graph(tuple(tape.nodes.values()), tape.tensors).trimmed(output.name)
+    return graph, recorder.saw_batch_size or not graph.tensors.keys() <= tape.state.keys()
 
 
 def _same(first: Graph, second: Graph) -> bool:
