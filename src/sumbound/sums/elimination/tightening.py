@@ -28,7 +28,7 @@ from sumbound.sums.elimination.plan import Plan
 from sumbound.sums.problems.factor_graph import FactorGraph
 
 _LEAST_WEIGHT = 2e-3
-_LARGEST_MOVE = 4.0
+_LARGEST_MOVE = 3.0
 _TINY = 1e-25
 
 
@@ -120,10 +120,8 @@ def _match(
         place = store.places[plan.factors + 2 * bucket + 1]
         marginal, shift, total = beliefs[place:], store.values[place:], _TINY
         for j in range(length):
-            move = step * (mean[j] - vector_math.log(marginal[j] + _TINY))
-            move = min(
-                max(move, -_LARGEST_MOVE / store.weights[bucket]), _LARGEST_MOVE / store.weights[bucket]
-            )
+            move = 0.7 * step * (mean[j] - vector_math.log(marginal[j] + _TINY))
+            move = min(max(move, -_LARGEST_MOVE), _LARGEST_MOVE)
             shift[j] += store.weights[bucket] * move
             ratio = vector_math.exp(move)
             marginal[j], total = ratio, total + marginal[j] * ratio
@@ -132,9 +130,7 @@ def _match(
 
 
 @kernel
-def _backward(
-    plan: Plan, store: Store, beliefs: Floats, tuned: Flags, buckets: Ints, step: float, weight_step: float
-) -> None:
+def _backward(plan: Plan, store: Store, beliefs: Floats, tuned: Flags, buckets: Ints, step: float) -> None:
     walk, rows = new_walk(plan, buckets), np.empty(2 * BLOCK)
     entropies, longest = np.zeros(len(plan.variables)), 1
     for bucket in buckets:
@@ -154,7 +150,7 @@ def _backward(
         for bucket in range(first, last):
             average += store.weights[bucket] * entropies[bucket]
         for bucket in range(first, last):
-            store.weights[bucket] *= math.exp(weight_step * (average - entropies[bucket]))
+            store.weights[bucket] *= math.exp(step * (average - entropies[bucket]))
         last = first
 
 
@@ -184,7 +180,7 @@ def _settle(plan: Plan, store: Store) -> None:
 
 
 def memory_of(plan: Plan) -> float:
-    return 16 * plan.lengths.sum() + 4 * plan.entries + 24 * plan.lengths[plan.factors + 1 :: 2].sum()
+    return 16 * plan.lengths.sum() + 4 * plan.entries + 32 * plan.lengths[plan.factors + 1 :: 2].sum()
 
 
 class MiniBuckets:
@@ -211,6 +207,7 @@ class MiniBuckets:
         self._beliefs[places[factors::2][plan.message_lengths == 1]] = 1
         self._step, self._streak = 1.0, 0
         self._last: tuple[Floats, Floats] | None = None
+        self._best = math.inf, self._shifts, self.store.weights
         self._evaluate(np.arange(len(plan.variables)))
 
     def _evaluate(self, buckets: Ints) -> None:
@@ -218,16 +215,21 @@ class MiniBuckets:
         forward.compute(self.plan, self.store, buckets, forward.LOGARITHMS, 0, 1)
         value, self.error = forward.total_of_logarithms(self.plan, self.store)
         self.ln_upper = value + self.error
+        if self.ln_upper < self._best[0]:
+            self._best = self.ln_upper, self._shifts.copy(), self.store.weights.copy()
 
-    def tighten(self, A=1.0, B=1.0, M=0.8) -> None:
+    def return_to_best(self) -> None:
+        if self.ln_upper > self._best[0]:
+            _, self._shifts[:], self.store.weights[:] = self._best
+            self._evaluate(self._buckets)
+
+    def tighten(self) -> None:
         """One pass back and one forward. The bound nearly always falls."""
         before, weights = self.ln_upper, self.store.weights
-        _backward(
-            self.plan, self.store, self._beliefs, self._tuned, self._buckets, A * self._step, B * self._step
-        )
+        _backward(self.plan, self.store, self._beliefs, self._tuned, self._buckets, self._step)
         plain = self._shifts.copy(), weights.copy()
         if self._last:
-            momentum = M * self._streak / (self._streak + 2)
+            momentum = self._streak / (self._streak + 2)
             self._shifts += momentum * (plain[0] - self._last[0])
             weights *= (plain[1] / self._last[1]) ** momentum
         self._last = plain

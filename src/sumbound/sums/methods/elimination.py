@@ -44,7 +44,7 @@ def _cheap_order(graph: FactorGraph, budget: Budget) -> Ints:
         # Short rounds find the large savings, so what is far out of reach after a few stays so.
         hopeless = turn >= 2 and cost > budget.seconds * budget.jobs * 2.0 ** max(4, 22 - 3 * turn)
         overtime = time.process_time() - start + next_round > 0.4 * budget.seconds
-        if spent > 0.6 * cost / budget.jobs or hopeless or overtime or len(order) > MOST_FOR_SEARCH:
+        if spent >= 0.6 * cost / budget.jobs or hopeless or overtime or len(order) > MOST_FOR_SEARCH:
             break
         order = annealed(graph, order, sweeps, random)
         cost = _seconds(exact_plan(graph, order))

@@ -8,6 +8,7 @@ from sumbound.sums.problems.base import Problem
 from sumbound.sums.problems.factor_graph import FactorGraph
 from sumbound.sums.problems.oracle_problem import OracleProblem
 from sumbound.sums.problems.permanent import Permanent
+from sumbound.sums.problems.spins import is_ising
 from sumbound.sums.problems.weighted_set import WeightedSet
 
 
@@ -27,6 +28,14 @@ def _has_quick_oracle(problem: Problem) -> bool:
     return is_attractive(problem)
 
 
+def _is_small_ising(problem: Problem) -> bool:
+    return isinstance(problem, FactorGraph) and len(problem.sizes) <= 3000 and is_ising(problem)
+
+
+def _is_dense(graph: FactorGraph) -> bool:
+    return len(graph.sizes) <= 1000 and graph.factor_count > 5 * len(graph.sizes)
+
+
 @dataclass(frozen=True)
 class Method:
     name: str
@@ -44,6 +53,11 @@ class Method:
 
 METHODS = [
     Method("elimination", "elimination", FactorGraph, share=1, opens=True),
+    Method("mini-buckets", "mini_buckets", FactorGraph, share=0),
+    Method("importance", "importance", FactorGraph, share=3, risk=3),
+    Method("mean-field", "mean_field", FactorGraph, share=0.3),
+    Method("annealing", "annealing", FactorGraph, share=1.5, risk=1),
+    Method("spectral", "spectral", FactorGraph, share=1, risk=1, suits=_is_small_ising, worthwhile=_is_dense),
     Method("enumeration", "enumeration", WeightedSet, share=1, opens=True),
     Method("rademacher", "rademacher", Problem, share=1, risk=1, worthwhile=_has_own_oracle, joint=True),
     Method("rademacher-published", "rademacher_published", Problem, share=0, risk=1, unsimplified=True),

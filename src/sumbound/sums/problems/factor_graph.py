@@ -137,6 +137,13 @@ class FactorGraph(Problem):
         """The largest finite logarithm, in size, of each table: what rounding errors scale with."""
         return self.each_table(np.maximum, np.abs(np.nan_to_num(self.ln_tables, neginf=0.0)))
 
+    def softened(self, penalty: float) -> "FactorGraph":
+        """This graph with each zero raised to `penalty` nats below its table's least other entry."""
+        zeros = np.isneginf(self.ln_tables)
+        least = self.each_table(np.minimum, np.where(zeros, np.inf, self.ln_tables))
+        ln_tables = np.where(zeros, np.repeat(least - penalty, np.diff(self.table_starts)), self.ln_tables)
+        return FactorGraph.from_logs(self.sizes, self.scope_starts, self.scopes, ln_tables)
+
     @property
     def has_zeros(self) -> bool:
         return bool(np.isneginf(self.ln_tables).any())

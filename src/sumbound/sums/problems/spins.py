@@ -1,20 +1,22 @@
 """Reading a factor graph as an Ising model, for the methods that need one."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-import scipy.sparse
 
 from sumbound.sums.arrays import Floats
 from sumbound.sums.problems.factor_graph import FactorGraph
 from sumbound.sums.rounding import allowance
+
+if TYPE_CHECKING:
+    import scipy.sparse
 
 
 class Spins(NamedTuple):
     """ln w(s) = offset + fields . s + s . couplings . s / 2, to within `error`. State 0 is the spin -1."""
 
     fields: Floats
-    couplings: scipy.sparse.csr_array
+    couplings: "scipy.sparse.csr_array"
     offset: float
     error: float
 
@@ -25,6 +27,8 @@ def is_ising(graph: FactorGraph) -> bool:
 
 
 def as_spins(graph: FactorGraph) -> Spins:
+    import scipy.sparse
+
     count = len(graph.sizes)
 
     def factors_of(arity: int) -> tuple[np.ndarray, Floats]:

@@ -1,0 +1,116 @@
+"""Weighted mini-buckets of growing size, and then best-first search on the best of them."""
+
+import math
+import time
+from collections.abc import Callable, Generator, Iterator
+
+import numpy as np
+
+from sumbound.sums.arrays import Ints
+from sumbound.sums.elimination.barren import without_barren
+from sumbound.sums.elimination.ordering import MOST_FOR_SEARCH, first_orders
+from sumbound.sums.elimination.plan import Plan, exact_plan, split_plan
+from sumbound.sums.elimination.search import search
+from sumbound.sums.elimination.tightening import MiniBuckets, memory_of
+from sumbound.sums.elimination.tree_annealing import annealed
+from sumbound.sums.methods.protocol import Bound, Budget, Step
+from sumbound.sums.problems.factor_graph import FactorGraph
+
+NAME = "mini-buckets"
+_PASSES = 14
+_SECONDS_AN_ENTRY = 1.2e-8
+_GROWTH = 12
+
+
+def _plan_of_size(graph: FactorGraph, order: Ints, entries: float, memory: float) -> Plan:
+    """About the largest plan that is within both limits, or else the smallest."""
+    limit = 2.0 ** math.floor(math.log2(max(1, entries / len(order))))
+    plan = split_plan(graph, order, limit)
+    while memory_of(plan) > memory and limit > 1:
+        plan = split_plan(graph, order, limit := limit / max(2, memory_of(plan) / memory))
+    while plan.splits and (room := min(entries / plan.entries, memory / memory_of(plan))) > 1.8:
+        larger = split_plan(graph, order, limit := limit * max(2, 2.0 ** math.floor(math.log2(room))))
+        if larger.entries > 1.2 * entries or memory_of(larger) > memory:
+            break
+        plan = larger
+    return plan
+
+
+def _orders(graph: FactorGraph, seconds: float) -> list[Ints]:
+    orders = first_orders(graph)
+    if len(graph.sizes) > MOST_FOR_SEARCH:
+        return [min(orders, key=lambda order: split_plan(graph, order, 32).splits)]
+    if exact_plan(graph, orders[0]) and (sweeps := int(min(2000, 5e5 * seconds / len(graph.sizes)))) > 100:
+        orders[0] = annealed(graph, orders[0], sweeps, np.random.default_rng(0))
+    return [orders[0], min(orders[1:], key=lambda order: split_plan(graph, order, 1024).splits)]
+
+
+def _converge(
+    buckets: MiniBuckets, error: float, passes: int, deadline: float
+) -> Generator[Bound, None, int]:
+    """Tighten until that stops paying. Returns the passes that it took."""
+    values = [buckets.ln_upper]
+    while True:
+        if buckets.plan.splits == 0 or buckets.ln_upper == -math.inf:
+            yield Bound(values[0] - 2 * buckets.error - error, buckets.ln_upper + error, exact=True, by=NAME)
+            return 1
+        yield Bound(ln_upper=buckets.ln_upper + error, by=NAME)
+        settled = len(values) > 4 and np.ptp(values[-4:]) <= 0.004 * (values[0] - min(values))
+        if len(values) > passes or settled or time.monotonic() > deadline:
+            buckets.return_to_best()
+            return len(values)
+        buckets.tighten()
+        values.append(buckets.ln_upper)
+
+
+def tightened(
+    problem: FactorGraph, budget: Budget, good_enough: Callable[[MiniBuckets, float], bool]
+) -> Generator[Bound, None, tuple[MiniBuckets, float] | None]:
+    """Yield bounds, and return the last mini-buckets with the allowance that barren variables add.
+
+    `good_enough(buckets, seconds)` may end the growth, given the seconds that are left. With
+    `samples` the effort is fixed, so that the result does not depend on the clock.
+    """
+    start = time.monotonic()
+    graph, error = without_barren(problem)
+    if graph is None or not len(graph.sizes):
+        yield Bound.whole(0) if graph is None else Bound.exactly(math.fsum(graph.ln_tables), error + 1e-12)
+        return None
+    timed = budget.samples is None
+    seconds = 0.72 * budget.seconds if timed else 1.0
+    deadline = start + seconds if timed else math.inf
+    entries = 0.02 * seconds / _PASSES / _SECONDS_AN_ENTRY
+    trials = []
+    for order in _orders(graph, seconds):
+        began = time.monotonic()
+        buckets = MiniBuckets(graph, _plan_of_size(graph, order, entries, budget.memory / 2))
+        passes = yield from _converge(buckets, error, _PASSES, deadline)
+        if buckets.plan.splits == 0 or buckets.ln_upper == -math.inf:
+            return None
+        trials.append((buckets, order, (time.monotonic() - began) / passes / buckets.plan.entries))
+    buckets, order, pace = min(trials, key=lambda trial: trial[0].ln_upper)
+    del trials
+    while not good_enough(buckets, start + budget.seconds - time.monotonic() if timed else 1.0):
+        began, done = time.monotonic(), buckets.plan.entries
+        affordable = (deadline - began) / _PASSES / pace if timed else 0.5 / _PASSES / _SECONDS_AN_ENTRY
+        entries = affordable if affordable < 4 * _GROWTH * done else _GROWTH * done
+        plan = _plan_of_size(graph, order, entries, budget.memory / 2) if entries > 1.5 * done else None
+        if plan is None or plan.entries < 1.5 * done:
+            yield from _converge(buckets, error, 4 * _PASSES, deadline)
+            break
+        larger = MiniBuckets(graph, plan)
+        passes = yield from _converge(larger, error, _PASSES * (3 if entries == affordable else 1), deadline)
+        if plan.splits == 0 or larger.ln_upper == -math.inf:
+            return None
+        pace = (time.monotonic() - began) / passes / plan.entries
+        if larger.ln_upper > buckets.ln_upper:
+            break
+        buckets = larger
+    return buckets, error
+
+
+def run(problem: FactorGraph, budget: Budget) -> Iterator[Step]:
+    if found := (yield from tightened(problem, budget, lambda buckets, seconds: False)):
+        buckets, error = found
+        for bound in search(buckets):
+            yield Bound(bound.ln_lower - error, bound.ln_upper + error, exact=bound.exact)
