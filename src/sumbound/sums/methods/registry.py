@@ -36,6 +36,10 @@ def _is_dense(graph: FactorGraph) -> bool:
     return len(graph.sizes) <= 1000 and graph.factor_count > 5 * len(graph.sizes)
 
 
+def _may_beat_glynn(matrix: Permanent) -> bool:
+    return matrix.size > 30 or (matrix.size > 22 and len(matrix.columns) < 0.4 * matrix.size**2)
+
+
 @dataclass(frozen=True)
 class Method:
     name: str
@@ -63,7 +67,7 @@ METHODS = [
     Method("rademacher-published", "rademacher_published", Problem, share=0, risk=1, unsimplified=True),
     Method("gumbel", "gumbel", Problem, share=1, risk=1, worthwhile=_has_quick_oracle, joint=True),
     Method("block-gumbel", "block_gumbel", FactorGraph, share=0, risk=1, joint=True),
-    Method("frontier", "permanent.frontier", Permanent, share=1, opens=True),
+    Method("frontier", "permanent.frontier", Permanent, share=1, worthwhile=_may_beat_glynn, opens=True),
     Method("glynn", "permanent.glynn", Permanent, share=1, suits=lambda m: m.size <= 50, opens=True),
     Method("bethe", "permanent.bethe", Permanent, share=1),
     Method("soules", "permanent.soules", Permanent, share=0.5),
