@@ -87,6 +87,9 @@ class Permanent(Problem):
         """Reduce, row by row, an array that is laid out like `ln_entries`. No row may be empty."""
         return reduce.reduceat(values, self.starts[:-1])
 
+    def column_sums(self, values: Floats) -> Floats:
+        return np.bincount(self.columns, values, self.size).astype(np.float64, copy=False)
+
     def ln_magnitudes(self) -> Floats:
         """The largest logarithm, in size, of each row: what rounding errors scale with."""
         return self.each_row(np.maximum, np.abs(self.ln_entries))

@@ -55,7 +55,7 @@ def _doubly_stochastic(matrix: Permanent, marginals: Floats) -> Floats | None:
     units = np.floor(shares * (_UNITS - 1))
 
     def lacking() -> Floats:
-        return _UNITS - np.append(np.bincount(rows, units, size), np.bincount(columns, units, size))
+        return _UNITS - np.append(matrix.each_row(np.add, units), matrix.column_sums(units))
 
     source, sink, lines = np.full(size, 2 * size), np.full(size, 2 * size + 1), np.arange(size)
     tails = np.concatenate((source, size + lines, rows, size + columns))

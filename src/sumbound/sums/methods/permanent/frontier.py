@@ -7,14 +7,15 @@ from collections.abc import Iterator
 import numpy as np
 
 from sumbound.sums.methods.permanent.ordering import in_order, narrow_order
-from sumbound.sums.methods.permanent.residues import TIME_FOR_DIGITS, coprime_moduli, from_remainders
 from sumbound.sums.methods.permanent.scaling import balanced
 from sumbound.sums.methods.permanent.sweep import Layout, remainder, sweep
 from sumbound.sums.methods.protocol import Bound, Budget, Price, Step
 from sumbound.sums.problems.permanent import Permanent
+from sumbound.sums.residues import Digits
 from sumbound.sums.rounding import allowance
 
-_SECONDS_A_CELL, _SECONDS_A_CELL_AND_ENTRY = 8e-10, 1e-10
+_SECONDS_A_CELL, _SECONDS_A_CELL_AND_ENTRY = 1.2e-9, 1.5e-10
+_QUICK_SECONDS = 0.2
 _HOPELESS_WIDTH = 60
 _MOST_LN_COUNT = 1e5
 
@@ -33,16 +34,19 @@ def run(problem: Permanent, budget: Budget) -> Iterator[Step]:
     below = sweep(layout, dropped, upward=False) if above.replaced or not dropped.all() else above
     error = scaled.error + layout.error() + allowance([above.ln_value, scaled.ln_factor])
     lower, upper = scaled.ln_factor + below.ln_value - error, scaled.ln_factor + above.ln_value + error
-    if matrix.integers is not None and upper < _MOST_LN_COUNT:
-        most_sum = matrix.each_row(np.add, matrix.integers.astype(np.float64)).max()
-        moduli = coprime_moduli(max(int(2**51 / most_sum), 2**23), upper)
-        if seconds * len(moduli) <= TIME_FOR_DIGITS * (budget.seconds - (time.monotonic() - started)):
-            yield Bound(lower, upper)
-            yield Price(seconds * len(moduli))
-            remainders = [remainder(layout, matrix.integers, modulus) for modulus in moduli]
-            yield Bound.whole(from_remainders(remainders, moduli))
+    bound = Bound(lower, upper, exact=above.ln_value - below.ln_value <= error, ln_estimate=upper - error)
+    if matrix.integers is None or upper > _MOST_LN_COUNT:
+        yield bound
+        return
+    most_sum = matrix.each_row(np.add, matrix.integers.astype(np.float64)).max()
+    digits = Digits(lower, upper, max(int(2**51 / most_sum), 2**23))
+    seconds *= len(digits.moduli)
+    if seconds > _QUICK_SECONDS:  # the driver may stop at an exact answer, so a quick recount goes first
+        yield bound
+        if time.monotonic() - started + seconds > budget.seconds:
             return
-    yield Bound(lower, upper, exact=above.ln_value - below.ln_value <= error, ln_estimate=upper - error)
+        yield Price(seconds)
+    yield Bound.whole(digits.number(remainder(layout, matrix.integers, modulus) for modulus in digits.moduli))
 
 
 def _plan(problem: Permanent, budget: Budget) -> tuple[Permanent, float] | None:
@@ -64,4 +68,4 @@ def _plan(problem: Permanent, budget: Budget) -> tuple[Permanent, float] | None:
         if narrowest > (_HOPELESS_WIDTH if effort < 0.02 else most_width + 3):
             break
         effort *= 4
-    return None if best is None else (best, least)
+    return None if best is None or least > 1.5 * budget.seconds + _QUICK_SECONDS else (best, least)

@@ -12,18 +12,20 @@ import numpy as np
 
 from sumbound.sums.arrays import FloatMatrix, Floats
 from sumbound.sums.compiled import kernel
-from sumbound.sums.methods.permanent.residues import TIME_FOR_DIGITS, coprime_moduli, from_remainders, reduced
 from sumbound.sums.methods.permanent.row_bound import soules_bound
 from sumbound.sums.methods.permanent.scaling import Scaled, balanced
 from sumbound.sums.methods.protocol import Bound, Budget, Price, Series, Step
 from sumbound.sums.problems.permanent import Permanent
+from sumbound.sums.residues import Digits, reduced
 from sumbound.sums.rounding import ROUNDING
 
 MOST_ROWS = 50
 _LANE_ROWS = 7  # their signs vary across the lanes of a vectorised loop
 _TASK_ROWS = 16  # their signs vary within a task
+_TRIAL_ROWS = 12
 _GROUP = 4  # columns multiplied in one pass over the lanes
 _QUICK_SECONDS = 0.02
+_SHARE_FOR_DIGITS = 0.5
 
 
 def run(problem: Permanent, budget: Budget) -> Iterator[Step]:
@@ -35,17 +37,17 @@ def run(problem: Permanent, budget: Budget) -> Iterator[Step]:
     tally: _RoundedTally | _WholeTally = _RoundedTally(terms, scaled, _rounding_effect(rounded))
     if problem.integers is not None:
         ln_most = scaled.ln_factor + soules_bound(scaled.matrix, scaled.raised())[0] + scaled.error
-        whole = _modular_terms(_dense(problem, problem.integers), ln_most)
-        if whole.seconds() <= max(_QUICK_SECONDS, TIME_FOR_DIGITS * budget.cpu_seconds):
-            terms, tally = whole, _WholeTally(whole)
+        whole, digits = _modular_terms(_dense(problem, problem.integers), ln_most)
+        if whole.seconds() <= max(_QUICK_SECONDS, _SHARE_FOR_DIGITS * budget.cpu_seconds):
+            terms, tally = whole, _WholeTally(whole, digits)
     seconds = terms.seconds()
-    if seconds > _QUICK_SECONDS:
-        yield Price(seconds / budget.jobs)
-        yield Series(terms, tally, len(terms))
-    else:
+    if seconds <= _QUICK_SECONDS:
         for task in range(len(terms)):
             tally.add(terms(task))
         yield from tally.bounds()
+    elif seconds < 1.5 * budget.seconds * budget.jobs:
+        yield Price(seconds / budget.jobs)
+        yield Series(terms, tally, len(terms))
 
 
 def _dense(matrix: Permanent, values: np.ndarray) -> np.ndarray:
@@ -98,18 +100,23 @@ class _Terms:
 
     def seconds(self) -> float:
         """The processor time of all tasks, from a short trial."""
-        trial_rows = min(12, self.task_rows)
-        started = time.process_time()
-        self(0, trial_rows)
-        return (time.process_time() - started) * len(self) * 2 ** (self.task_rows - trial_rows)
+        if self.task_rows < _TRIAL_ROWS:
+            return 0.0
+        self(0, 0)  # the first call pays for loading
+        started = time.perf_counter(), time.thread_time()
+        self(0, _TRIAL_ROWS)
+        # Wall time counts pauses, and some systems count processor time only in coarse ticks.
+        taken = (time.thread_time() - started[1]) or time.perf_counter() - started[0]
+        return taken * len(self) * 2 ** (self.task_rows - _TRIAL_ROWS)
 
 
-def _modular_terms(dense: np.ndarray, ln_most: float) -> _Terms:
+def _modular_terms(dense: np.ndarray, ln_most: float) -> tuple[_Terms, Digits]:
     """A remainder times a group's product must stay below 2^52, and so must a task's sum."""
     most_sum = int(dense.sum(axis=0).max())
     group = next((group for group in (_GROUP, 2) if most_sum**group < 2**29), 1)
-    moduli = coprime_moduli(min(2**35, 2**52 // min(most_sum**group, 2**29)), ln_most)
-    return _Terms([_grouped(dense % modulus, group) for modulus in moduli], moduli, len(dense))
+    digits = Digits(-math.inf, ln_most, min(2**35, 2**52 // min(most_sum**group, 2**29)))
+    matrices = [_grouped(dense % modulus, group) for modulus in digits.moduli]
+    return _Terms(matrices, digits.moduli, len(dense)), digits
 
 
 def _rounding_effect(rounded: Floats) -> float:
@@ -149,6 +156,7 @@ class _RoundedTally:
 @dataclass
 class _WholeTally:
     terms: _Terms
+    digits: Digits
     sums: list[int] = field(default_factory=list)
 
     def add(self, value: tuple[float, float]) -> None:
@@ -162,7 +170,7 @@ class _WholeTally:
             sum(self.sums[index * each : (index + 1) * each]) * pow(2, 1 - self.terms.size, modulus)
             for index, modulus in enumerate(moduli)
         ]
-        return [Bound.whole(from_remainders(remainders, moduli))]
+        return [Bound.whole(self.digits.number(remainders))]
 
 
 @kernel

@@ -9,6 +9,8 @@ from sumbound.sums.arrays import Floats, Ints
 from sumbound.sums.compiled import kernel
 from sumbound.sums.problems.permanent import Permanent
 
+_DENSE = 40  # with more entries a row than this, no order is narrow
+
 
 class _Links(NamedTuple):
     starts: Ints
@@ -56,12 +58,16 @@ def narrow_order(matrix: Permanent, effort: float, random: np.random.Generator) 
         return float(np.logaddexp2.reduce(widths)), order, widths
 
     neighbours = float((np.diff(flipped.starts) ** 2).sum())
-    tries = int(np.clip(effort * 2e6 / (len(rows) + 200), 2, 40 + 200 * effort))
-    found = [scored(np.arange(size))]
-    found += [scored(_greedy(links, int(random.integers(size)), 1 - 2 * (k % 2))) for k in range(tries)]
-    best = min(found, key=lambda candidate: candidate[0])
+    best = scored(np.arange(size))
+    if len(rows) > _DENSE * size:
+        return best[1], best[2]
+    for _ in range(int(np.clip(effort * 2e6 / (len(rows) + 200), 1, 20 + 200 * effort))):
+        order = random.integers(size, size=1)
+        for ties in (1, 1, -1):  # an order ends at an edge of the graph, which is a good place to start
+            order = _greedy(links, int(order[-1]), ties)
+            best = min(best, scored(order), key=lambda candidate: candidate[0])
     reach = min(size, 128)
-    sweeps = min(int(effort * 2e8 / (neighbours + 4 * reach * size)), 20 * size)
+    sweeps = min(int(effort * 4e8 / (neighbours + 4 * reach * size)), 20 * size)
     if sweeps:
         order, peak = best[1].copy(), int(best[2].max())
         first, last = spans(size, np.argsort(order)[rows], columns)

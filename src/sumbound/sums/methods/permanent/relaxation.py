@@ -21,7 +21,6 @@ from sumbound.sums.problems.permanent import Permanent
 from sumbound.sums.rounding import allowance
 
 _LAST_POTENTIAL = 1e-130  # stands for 0, as no row is left to take the column
-_MOST_ROWS_TO_SIFT = 300
 
 
 class Potentials(NamedTuple):
@@ -85,9 +84,9 @@ def best_relaxation(problem: Permanent, width: int, effort: float) -> Relaxation
         scaled = balanced(side)
         marginals = Beliefs.start(scaled).improved(scaled, affordable_rounds(side, 30)).marginals
         order, _ = narrow_order(side, effort, np.random.default_rng(0))
-        orders = [order, order[::-1]]
-        if side.size <= _MOST_ROWS_TO_SIFT:
-            orders.append(_heavy_first(side, marginals, order))
+        # Potentials lose least when a column meets its likely rows early, so decided rows may go first.
+        entropies = side.each_row(np.add, -marginals * np.log(marginals))
+        orders = [order, order[::-1], np.argsort(entropies)]
         candidates += [_relaxation(scaled, marginals, order) for order in orders]
     return min(candidates, key=lambda candidate: candidate.ceiling(width).ln_value)
 
@@ -107,22 +106,8 @@ def _relaxation(scaled: Scaled, marginals: Floats, order: Ints) -> Relaxation:
     # A column's entropy as the potentials count it, less the Bethe entropy.
     tails = column_tails(matrix.columns, marginals, matrix.size) + marginals
     rests = np.maximum(1 - marginals, 1e-12)
-    losses = np.bincount(matrix.columns, marginals * np.log(tails) - rests * np.log(rests), matrix.size)
+    losses = matrix.column_sums(marginals * np.log(tails) - rests * np.log(rests))
     return Relaxation(scaled.divided(-ln_scales, np.zeros(matrix.size)), np.maximum(losses, 1e-9))
-
-
-def _heavy_first(matrix: Permanent, marginals: Floats, order: Ints) -> Ints:
-    """Move rows so that columns meet their likely rows early: lower the sum of P ln(P from here down)."""
-    dense = np.zeros((matrix.size, matrix.size))
-    dense[matrix.rows, matrix.columns] = marginals
-    for row in np.tile(order, 4):
-        others = order[order != row]
-        (likely,) = np.nonzero(dense[row] > 0.03)
-        own, rest = dense[row, likely], dense[np.ix_(others, likely)]
-        tails = np.vstack((np.cumsum(rest[::-1], axis=0)[::-1], 0 * own)) + 1e-12
-        passed = np.append(0, np.cumsum((rest * np.log1p(own / tails[:-1])).sum(axis=1)))
-        order = np.insert(others, np.argmin(passed + np.log(tails + own) @ own), row)
-    return order
 
 
 @kernel

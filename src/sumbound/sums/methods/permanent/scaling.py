@@ -57,10 +57,10 @@ def affordable_rounds(matrix: Permanent, rounds: int) -> int:
 def sinkhorn(matrix: Permanent, values: Floats, rounds: int) -> tuple[Floats, Floats]:
     """What to divide the rows and the columns by."""
     lengths = np.diff(matrix.starts)
-    row_sums = column_sums = np.ones(matrix.size)
+    row_sums, column_sums = np.ones((2, matrix.size))
     for _ in range(rounds):
         previous, row_sums = row_sums, matrix.each_row(np.add, values / column_sums[matrix.columns])
-        column_sums = np.bincount(matrix.columns, values / np.repeat(row_sums, lengths), matrix.size)
+        column_sums = matrix.column_sums(values / np.repeat(row_sums, lengths))
         if np.abs(row_sums / previous - 1).max() < 1e-10:
             break
     return row_sums, column_sums
@@ -88,7 +88,7 @@ class Beliefs(NamedTuple):
         marginals, row_sums, column_sums = self.marginals, np.exp(self.ln_rows), np.exp(self.ln_columns)
         for _ in range(rounds):
             boosted = values / np.maximum(1 - marginals, least_doubt)
-            column_sums = np.bincount(matrix.columns, boosted / np.repeat(row_sums, lengths), matrix.size)
+            column_sums = matrix.column_sums(boosted / np.repeat(row_sums, lengths))
             boosted /= column_sums.clip(1e-30, 1e30, out=column_sums)[matrix.columns]
             row_sums = matrix.each_row(np.add, boosted)
             marginals = boosted / np.repeat(row_sums, lengths)

@@ -30,7 +30,7 @@ def _tuned(scaled: Scaled) -> Scaled:
 
     def bound(ln_scales: Floats) -> tuple[float, Floats]:
         value, shares = soules_bound(matrix, values * np.exp(ln_scales)[matrix.columns])
-        return value - ln_scales.sum(), np.bincount(matrix.columns, shares, matrix.size) - 1.0
+        return value - ln_scales.sum(), matrix.column_sums(shares) - 1
 
     ln_scales = tuned_scales(bound, matrix.size, affordable_rounds(matrix, 30))
     return scaled.divided(np.zeros(matrix.size), -ln_scales)

@@ -12,8 +12,8 @@ import numpy as np
 from sumbound.sums.arrays import Flags, Floats, Ints, starts_of
 from sumbound.sums.compiled import inner, kernel
 from sumbound.sums.methods.permanent.ordering import spans
-from sumbound.sums.methods.permanent.residues import reduced
 from sumbound.sums.problems.permanent import Permanent
+from sumbound.sums.residues import reduced
 from sumbound.sums.rounding import ROUNDING
 
 #: Table values this far below the largest are replaced, so that nothing underflows unseen.
@@ -36,8 +36,8 @@ class Layout(NamedTuple):
         (entries,) = np.nonzero(tracked[matrix.columns])
         bits = np.full(len(rows), -1)
         opened, widths = np.zeros((2, matrix.size), np.int64)
-        _place(starts_of(np.bincount(rows[entries], minlength=matrix.size)), entries, matrix.columns,
-               first, last, bits, opened, widths)  # fmt: skip
+        starts = starts_of(np.bincount(rows[entries], minlength=matrix.size))
+        _place(starts, entries, matrix.columns, first, last, bits, opened, widths)
         return Layout(matrix.starts, bits, opened, starts_of(1 << widths))
 
     def largest_table(self) -> int:
@@ -132,7 +132,7 @@ def _relax(sums: Floats, block: Floats, room: float) -> None:
     for lane in range(len(sums)):
         stay = block[lane]
         x = min(max(1 - sums[lane] / (stay + 1e-300), 0.0), room)
-        # An even number of Taylor's terms bounds exp(-x) from above, and vectorises.
+        # Taylor's polynomial of even degree bounds exp(-x) from above, and vectorises.
         tail = 1 / 24 - x * (1 / 120 - x * (1 / 720 - x * (1 / 5040 - x * (1 / 40320))))
         sums[lane] = (sums[lane] + stay * x) * (1 - x * (1 - x * (1 / 2 - x * (1 / 6 - x * tail))))
 
