@@ -12,6 +12,10 @@ from sumbound.nets.capacity.path_norms import ln_lipschitz as ln_lipschitz
 from sumbound.nets.capacity.path_norms import ln_path_metric as ln_path_metric
 from sumbound.nets.capacity.path_norms import ln_path_norm as ln_path_norm
 from sumbound.nets.capacity.path_norms import ln_phi as ln_phi
+from sumbound.nets.compression.network import Compressed as Compressed
+from sumbound.nets.compression.network import load as load
+from sumbound.nets.compression.sampling import Sample as Sample
+from sumbound.nets.compression.sampling import sample as sample
 from sumbound.nets.graph import Graph as Graph
 from sumbound.nets.graph import Obstacle as Obstacle
 from sumbound.nets.graph import Rule as Rule

@@ -1,0 +1,1 @@
+"""Small networks made of integer counts: sampling, search, the .sbn file and certificates."""

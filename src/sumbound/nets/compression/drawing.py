@@ -1,0 +1,147 @@
+"""The counts of M random paths on each weight, drawn a layer at a time from the outputs back."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from sumbound.errors import InputError, UnsupportedError
+from sumbound.nets.capacity.flows import Flows, flows
+from sumbound.nets.compression.channels import trace_channels
+from sumbound.nets.compression.counts import Counts, Integers, Layout, weight_layers
+from sumbound.nets.graph import Graph, Node, rule_of
+
+Floats = NDArray[np.float64]
+PRECISION = 22
+
+
+def multinomial(totals: Integers, shares: Floats, rng: np.random.Generator) -> Integers:
+    return rng.multinomial(totals, shares)
+
+
+def stratified(totals: Integers, shares: Floats, rng: np.random.Generator) -> Integers:
+    """Each count is its mean rounded up or down, by one random offset for all of a unit's edges."""
+    cumulative = shares.cumsum(-1)
+    cumulative /= np.maximum(cumulative[..., -1:], 0.5)
+    ends = np.floor(cumulative * totals[..., None] + rng.random(totals.shape)[..., None]).astype(np.int64)
+    return np.diff(np.minimum(ends, totals[..., None]), prepend=0)
+
+
+Scheme = Callable[[Integers, Floats, np.random.Generator], Integers]
+SCHEMES: dict[str, Scheme] = {"multinomial": multinomial, "stratified": stratified}
+
+
+@dataclass(frozen=True)
+class LayerLaw:
+    """A path through the layer ends at row j with probability `marginal[j]`, and came by `steps[j, k]`.
+
+    `mass_in` is the path mass at each column, and `mass_out` that which the weights bring to each row.
+    """
+
+    layout: Layout
+    signs: NDArray[np.int8]
+    marginal: Floats
+    steps: Floats
+    mass_in: Floats
+    mass_out: Floats
+    # The channel numbers that the layer reads and, if it continues the paths of its one reader, writes.
+    reads: Integers | None
+    continues: Integers | None
+
+
+@dataclass(frozen=True)
+class PathLaw:
+    """`layers` is by the weight's key, from the outputs back."""
+
+    layers: dict[str, LayerLaw]
+    channels: int
+
+    def draw(self, paths: int, scheme: Scheme, rng: np.random.Generator) -> dict[str, Integers]:
+        """Each layer's counts, as matrices."""
+        arrivals, drawn = np.zeros(self.channels, np.int64), {}
+        for key, law in self.layers.items():
+            if law.continues is None:
+                totals = scheme(np.array(paths), law.marginal.ravel(), rng).reshape(law.marginal.shape)
+            else:
+                totals = arrivals[law.continues][None]
+            drawn[key] = scheme(totals * (law.mass_out > 0), law.steps, rng)
+            if law.reads is not None:
+                np.add.at(arrivals, law.reads, drawn[key].sum(1).reshape(len(law.reads), -1).sum(1))
+        return drawn
+
+    def estimate(self, drawn: dict[str, Integers], paths: int) -> dict[str, Counts]:
+        """The weights of the counts' Markov chain (equation 17), with each unit at its original scale."""
+        weights = {}
+        for key, law in self.layers.items():
+            totals = paths * law.marginal if law.continues is None else drawn[key].sum(2)
+            scales = _ratio(law.mass_out, totals), _ratio(1.0, law.mass_in)
+            weights[key] = Counts.scaled(law.layout, drawn[key] * law.signs, *scales, PRECISION)
+        return weights
+
+
+def path_law(graph: Graph, input_weights: Tensor) -> PathLaw:
+    check_homogeneous(graph)
+    layers = weight_layers(graph)
+    found = flows(graph, input_weights, {node.inputs[0] for node in layers})
+    if not found.ln_variation > -math.inf:
+        raise InputError("no path has any weight on these inputs, so there is nothing to sample")
+    channels = trace_channels(graph)
+    writers, readers = np.zeros((2, channels.count), np.int64)
+    for node in channels.mixers:
+        writers[channels.numbers[node.name]] += 1
+        readers[np.unique(channels.numbers[node.inputs[0]])] += 1
+    is_private = (writers == 1) & (readers == 1) & (np.arange(channels.count) > 0)
+    laws = {}
+    for node in reversed(layers):
+        key, writes = node.tensors["weight"], channels.numbers[node.name]
+        mixes = node in channels.mixers
+        reads = channels.numbers[node.inputs[0]] if mixes else None
+        continues = writes if mixes and is_private[writes].all() else None
+        sharers = [other for other in layers if other.tensors["weight"] == key]
+        laws[key] = _layer_law(graph, sharers, found, reads, continues)
+    return PathLaw(laws, channels.count)
+
+
+def check_homogeneous(graph: Graph) -> None:
+    if not weight_layers(graph):
+        raise UnsupportedError("the model has no linear layer or convolution")
+    if names := [node.name for node in graph.nodes if not rule_of(node).homogeneous]:
+        raise UnsupportedError(
+            f"paths cannot be sampled through a clamp such as ReLU6 (in {', '.join(names[:3])})"
+        )
+
+
+def _layer_law(
+    graph: Graph, nodes: list[Node], found: Flows, reads: Integers | None, continues: Integers | None
+) -> LayerLaw:
+    first, layout = nodes[0], Layout.of(graph, nodes[0])
+    weight = layout.matrices(graph.tensors[first.tensors["weight"]].detach()).double().cpu().numpy()
+    flow = layout.matrices(torch.stack([found.weights[node.name] for node in nodes]).sum(0)).cpu().numpy()
+    ln_masses = found.ln_masses[first.inputs[0]].cpu()
+    by_channel = ln_masses.movedim(-1 if first.op == "linear" else 0, 0)
+    ln_masses = by_channel.reshape(len(by_channel), -1).logsumexp(1)
+    mass_in = (ln_masses - ln_masses.max()).exp().nan_to_num(0.0).numpy()
+    mass_in = mass_in.repeat(math.prod(layout.kernel)).reshape(layout.groups, -1)
+    sizes, row_flow = np.abs(weight), flow.sum(2)
+    if len(nodes) > 1 or first.op != "linear" or len(first.shape) > 1:
+        # Pooled over positions, flows are not quite a product. Fit one to their row and column totals.
+        mass_in = mass_in if len(nodes) == 1 else np.ones_like(mass_in)
+        for _ in range(4):
+            onward = _ratio(row_flow, np.einsum("gjk,gk->gj", sizes, mass_in))
+            mass_in = _ratio(flow.sum(1), np.einsum("gjk,gj->gk", sizes, onward))
+    sizes *= mass_in[:, None]
+    mass_out = sizes.sum(2)
+    marginal, steps = _ratio(row_flow, row_flow.sum()), _ratio(sizes, mass_out[..., None])
+    mass_out *= marginal > 0
+    return LayerLaw(
+        layout, np.sign(weight).astype(np.int8), marginal, steps, mass_in, mass_out, reads, continues
+    )
+
+
+def _ratio(above: NDArray | float, below: NDArray) -> Floats:
+    """With x / 0 = 0."""
+    return np.divide(above, below, out=np.zeros(np.broadcast(above, below).shape), where=below > 1e-300)

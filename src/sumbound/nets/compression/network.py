@@ -1,0 +1,99 @@
+"""A compressed network: the bytes of a .sbn file, and what can be made of them."""
+
+import functools
+import os
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from sumbound.display import Displayable
+from sumbound.errors import InputError, LimitError
+from sumbound.files import replacing
+from sumbound.nets.compression import sbn
+from sumbound.nets.compression.channels import without_dead_channels
+from sumbound.nets.compression.counts import Counts, weight_layers
+from sumbound.nets.graph import Graph
+
+
+@dataclass(frozen=True)
+class LayerSize:
+    """One tensor, under its own name."""
+
+    name: str
+    shape: tuple[int, ...]
+    nonzeros: int
+    bits: float
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Compressed(Displayable):
+    contents: sbn.Contents
+    like: Tensor = field(default_factory=lambda: torch.empty(0), kw_only=True)
+
+    @functools.cached_property
+    def graph(self) -> Graph:
+        return self.contents.graph()
+
+    @property
+    def size(self) -> int:
+        """The file's length in bytes."""
+        return len(self.contents.content)
+
+    @property
+    def layers(self) -> tuple[LayerSize, ...]:
+        counts = self.contents.counts
+        return tuple(
+            LayerSize(key, counts[key].layout.shape, int(np.count_nonzero(counts[key].values)), bits)
+            for key, bits in self.contents.tensor_bits.items()
+        )
+
+    @property
+    def nonzeros(self) -> int:
+        """Those among the weights of linear layers and convolutions."""
+        keys = {node.tensors["weight"] for node in weight_layers(Graph(self.contents.nodes, {}))}
+        return sum(layer.nonzeros for layer in self.layers if layer.name in keys)
+
+    def module(self) -> nn.Module:
+        """A new module in evaluation mode, of the model's type and on its device (from a file: float32, CPU)."""
+        return self.graph.module().to(self.like)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        with replacing(path) as scratch:
+            scratch.write_bytes(self.contents.content)
+
+    def export(self, path: str | os.PathLike[str]) -> None:
+        """Write a .safetensors or .onnx file, as the name says."""
+        from sumbound.nets.compression.export import export
+
+        export(self.graph, path)
+
+    def fields(self) -> dict[str, Any]:
+        return {"size": self.size, "nonzeros": self.nonzeros, "layers": [*map(asdict, self.layers)]}
+
+    def rows(self) -> list[tuple[str, str]]:
+        return [("size", f"{self.size:,} bytes"), ("non-zero weights", f"{self.nonzeros:,}")]
+
+
+def packed(graph: Graph, counts: Mapping[str, Counts]) -> sbn.Contents:
+    """The file for these counts, less its dead channels. A tensor that has no counts keeps its float32 values."""
+    whole = {key: counts.get(key) or Counts.of_floats(tensor) for key, tensor in graph.tensors.items()}
+    return sbn.encode(*without_dead_channels(graph, whole))
+
+
+def load(path: str | os.PathLike[str]) -> Compressed:
+    """Read a .sbn file. It holds no code, and needs nothing of the model that it came from."""
+    try:
+        with Path(path).open("rb") as file:
+            sbn.check_start(start := file.read(5))
+            if os.fstat(file.fileno()).st_size > sbn.MAX_BYTES:
+                raise LimitError(f"is past the limit of {sbn.MAX_BYTES} bytes")
+            return Compressed(sbn.decode(start + file.read())[0])
+    except OSError as error:
+        raise InputError(error.strerror or str(error), path) from error
+    except InputError as error:
+        raise type(error)(str(error), path) from error
