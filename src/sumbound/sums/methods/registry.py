@@ -1,10 +1,12 @@
 """Every method, with what the driver must know before it imports one."""
 
+import importlib.util
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from sumbound.sums.problems.base import Problem
+from sumbound.sums.problems.cnf import CNF
 from sumbound.sums.problems.factor_graph import FactorGraph
 from sumbound.sums.problems.oracle_problem import OracleProblem
 from sumbound.sums.problems.permanent import Permanent
@@ -40,6 +42,14 @@ def _may_beat_glynn(matrix: Permanent) -> bool:
     return matrix.size > 30 or (matrix.size > 22 and len(matrix.columns) < 0.4 * matrix.size**2)
 
 
+def _has_ganak(problem: Problem) -> bool:
+    return importlib.util.find_spec("pyganak") is not None
+
+
+def _is_logical(problem: Problem) -> bool:
+    return isinstance(problem, CNF) or problem.whole
+
+
 @dataclass(frozen=True)
 class Method:
     name: str
@@ -62,6 +72,7 @@ METHODS = [
     Method("mean-field", "mean_field", FactorGraph, share=0.3),
     Method("annealing", "annealing", FactorGraph, share=1.5, risk=1),
     Method("spectral", "spectral", FactorGraph, share=1, risk=1, suits=_is_small_ising, worthwhile=_is_dense),
+    Method("ganak", "ganak", CNF, share=1, suits=_has_ganak, worthwhile=_is_logical, opens=True, steady=True),
     Method("enumeration", "enumeration", WeightedSet, share=1, opens=True),
     Method("rademacher", "rademacher", Problem, share=1, risk=1, worthwhile=_has_own_oracle, joint=True),
     Method("rademacher-published", "rademacher_published", Problem, share=0, risk=1, unsimplified=True),

@@ -1,0 +1,1 @@
+"""What the methods for formulas share: SAT solvers, independent supports and search."""
