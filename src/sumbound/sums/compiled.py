@@ -54,3 +54,8 @@ def kernel(function: Function) -> Function:
 def inner(function: Function) -> Function:
     """Mark a function that only kernels call. It is compiled into them, and costs nothing to import."""
     return numba.njit(**_OPTIONS)(function)
+
+
+def leaf(function: Function) -> Function:
+    """An `inner` function that makes no array, for a hot loop: calls then count no references to arrays."""
+    return numba.njit(_nrt=False, forceinline=True, **_OPTIONS)(function)

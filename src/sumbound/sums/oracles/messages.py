@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sumbound.sums.arrays import Floats, Ints, row_of_entry, starts_of
-from sumbound.sums.compiled import inner, kernel
+from sumbound.sums.compiled import kernel, leaf
 from sumbound.sums.problems.factor_graph import FactorGraph
 
 
@@ -52,7 +52,7 @@ class Layout(NamedTuple):
         )
 
 
-@inner
+@leaf
 def _best_with(layout: Layout, factor: int, tables: Floats, terms: Floats, best: Floats, at: Ints) -> float:
     """Maximise a table plus `terms`, overall and, into `best`, for each state of each of its slots."""
     first, end = layout.scope_starts[factor], layout.scope_starts[factor + 1]

@@ -5,13 +5,13 @@ import math
 import numpy as np
 
 from sumbound.sums.arrays import Flags, Floats, Ints, row_of_entry, starts_of, take_rows
-from sumbound.sums.compiled import inner, kernel
+from sumbound.sums.compiled import kernel, leaf
 from sumbound.sums.problems.base import ZERO, Reduction, group_components
 from sumbound.sums.problems.factor_graph import FactorGraph, Tables
 from sumbound.sums.rounding import allowance
 
 
-@inner
+@leaf
 def _next_live_entry(
     graph: Tables, state_starts: Ints, alive: Flags, factor: int, entry: int, states: Ints
 ) -> int:
