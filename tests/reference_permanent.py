@@ -57,3 +57,9 @@ def random_matrix(random, size=None, style=None):
 
 def random_permanent(random, size=None, style=None):
     return sumbound.Permanent(random_matrix(random, size, style))
+
+
+def dense_of(problem):
+    matrix = np.zeros((problem.size, problem.size))
+    matrix[problem.rows, problem.columns] = np.exp(problem.ln_entries)
+    return matrix

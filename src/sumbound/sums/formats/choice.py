@@ -7,7 +7,7 @@ from os import PathLike
 from sumbound.errors import InputError
 from sumbound.sums.formats.arrays import read_numpy
 from sumbound.sums.formats.dimacs import read_dimacs
-from sumbound.sums.formats.edges import read_edges
+from sumbound.sums.formats.edges import EDGE_HEADER, read_edges
 from sumbound.sums.formats.evidence import with_evidence
 from sumbound.sums.formats.ising import CONVENTIONS, read_ising
 from sumbound.sums.formats.matrix_market import read_matrix_market
@@ -25,12 +25,19 @@ _SIGNATURES = {
     "cnf": r"p[^\S\n]+p?w?cnf\b",
 }
 _ANY_SIGNATURE = re.compile(
-    r"^[^\S\n]*(?:" + "|".join(f"(?P<{name}>{start})" for name, start in _SIGNATURES.items()) + ")",
-    re.IGNORECASE | re.MULTILINE,
+    r"\n[^\S\n]*(?:" + "|".join(f"(?P<{name}>{start})" for name, start in _SIGNATURES.items()) + ")",
+    re.IGNORECASE,
 )
 _SUFFIXES = {
     **{f".{name}": name for name in ("cnf", "uai", "mtx", "edges", "ising")},
-    **{".dimacs": "cnf", ".edgelist": "edges", ".el": "edges", ".npy": "numpy", ".npz": "numpy"},
+    **{
+        ".dimacs": "cnf",
+        ".wcnf": "cnf",
+        ".edgelist": "edges",
+        ".el": "edges",
+        ".npy": "numpy",
+        ".npz": "numpy",
+    },
 }
 
 
@@ -64,15 +71,16 @@ def load(
         return read_edges(source, symmetric)
     if format == "ising":
         return read_ising(source, beta, convention)
-    return {"cnf": read_dimacs, "mtx": read_matrix_market, "numpy": read_numpy, "table": read_table}[format](
-        source
-    )
+    readers = {"cnf": read_dimacs, "mtx": read_matrix_market, "numpy": read_numpy, "table": read_table}
+    return readers[format](source)
 
 
 def _format_of(source: Source, spins: bool) -> str:
     if source.data.startswith((b"\x93NUMPY", b"PK")):
         return "numpy"
-    if signature := _ANY_SIGNATURE.search(source.text):
+    if signature := _ANY_SIGNATURE.search("\n" + source.text):
         return str(signature.lastgroup)
+    if not spins and EDGE_HEADER.match(source.text):
+        return "edges"
     suffix = source.plain_path.suffix.lower()
     return _SUFFIXES.get(suffix, "ising" if spins and suffix not in (".csv", ".tsv") else "table")

@@ -12,6 +12,8 @@ MOST_EXPONENT = 999_999_999
 ARITHMETIC = decimal.Context(prec=30, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX)
 NUMBER = r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 _NUMBER = re.compile(NUMBER)
+#: A number that is surely within the range of floats.
+ORDINARY = re.compile(r"[-+]?[0-9]{1,99}(?:\.[0-9]{0,99})?(?:[eE][-+]?[0-9]{1,2})?")
 
 
 def parse_decimal(token: str) -> Decimal:
@@ -43,3 +45,9 @@ def ln_decimal(value: Decimal) -> float:
 
 def ln_ratio(numerator: Decimal, denominator: Decimal) -> float:
     return ln_decimal(ARITHMETIC.divide(numerator, denominator))
+
+
+def ln_weight(token: str) -> float:
+    if ORDINARY.fullmatch(token) and (value := float(token)) > 0:
+        return math.log(value)
+    return ln_ratio(*parse_weight(token))

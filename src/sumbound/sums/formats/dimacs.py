@@ -14,7 +14,7 @@ from sumbound.sums.problems.cnf import CNF, MOST_VARIABLES
 
 _HEADER = re.compile(r"^[^\S\n]*p[^\S\n]+(p?w?cnf)\b(.*)", re.IGNORECASE | re.MULTILINE)
 _END = re.compile(r"\n[^\S\n]*%")
-_WORDY_LINE = re.compile(r"\n[^\S\n]*([^-+0-9\s].*)")
+_WORDY_LINE = re.compile(r"\n(?![-0-9])[^\S\n]*+([^-+0-9\s].*)")
 _XOR = re.compile(r"[xX][-+0-9\s]")
 _MAXSAT = "this is a MaxSAT file, whose clauses have costs; it defines no count"
 
@@ -30,7 +30,8 @@ def read_dimacs(source: Source) -> CNF:
     header = _read_header(source)
     directives = Directives(source, header.variables, header.dialect)
     # The leading line feed lets one quick search find every line that does not start with a number.
-    pieces = _WORDY_LINE.split("\n" + _END.split(source.text, maxsplit=1)[0])
+    text = _END.split(source.text, maxsplit=1)[0] if "%" in source.text else source.text
+    pieces = _WORDY_LINE.split("\n" + text)
     xor_text = []
     line = xor_line = 0
     for before, words in zip(pieces[::2], pieces[1::2], strict=False):

@@ -7,10 +7,11 @@ import numpy as np
 
 from sumbound.errors import InputError
 from sumbound.sums.arrays import Flags, Floats
-from sumbound.sums.formats.decimals import ARITHMETIC, ln_ratio, parse_weight
+from sumbound.sums.formats.decimals import ARITHMETIC, ln_ratio, ln_weight, parse_weight
 from sumbound.sums.formats.source import Source, shown
 
 _INTEGER = re.compile(r"[-+]?[0-9]{1,30}")
+_MINUS_ONE = re.compile(r"-1(?:\.0*)?")
 _MOST_DIGITS = 100_000  # of a multiplier that is kept as an integer
 # For each style of weight line: ln of an unlisted variable's weights, and whether a lone W implies 1 - W.
 _STYLES = {
@@ -54,7 +55,7 @@ class Directives:
                 self._multiply(rest)
             case ["c", "weights", *rest] if rest and re.match(r"[-+.0-9]", rest[0]):
                 self._weigh_all(rest, line)
-            case ["w", variable, "-1"] | ["w", variable, "-1.0"] if self._style_of_w == "Cachet":
+            case ["w", variable, weight] if self._style_of_w == "Cachet" and _MINUS_ONE.fullmatch(weight):
                 self._weigh("Cachet", [variable, "1"], line)
                 self._weigh("Cachet", [str(-self._literal(variable)), "1"], line)
             case ["w", *rest]:
@@ -65,9 +66,9 @@ class Directives:
                 raise InputError(f"expected a clause or a `c` comment, found {shown(' '.join(words))}")
 
     def _literal(self, word: str) -> int:
-        if not _INTEGER.fullmatch(word) or not int(word):
+        if not _INTEGER.fullmatch(word) or not (literal := int(word)):
             raise InputError(f"expected a variable's number, found {shown(word)}")
-        if abs(literal := int(word)) > self._variables:
+        if abs(literal) > self._variables:
             raise InputError(f"literal {literal} is beyond the header's {self._variables} variables")
         return literal
 
@@ -118,9 +119,9 @@ class Directives:
         ln_weights = np.full((self._variables, 2), ln_unlisted)
         try:
             for literal, (word, line) in self._weights.items():  # noqa: B007
-                numerator, denominator = parse_weight(word)
-                ln_weights[abs(literal) - 1, int(literal > 0)] = ln_ratio(numerator, denominator)
+                ln_weights[abs(literal) - 1, int(literal > 0)] = ln_weight(word)
                 if complements and -literal not in self._weights:
+                    numerator, denominator = parse_weight(word)
                     if numerator > denominator:
                         raise InputError(f"literal {-literal} has no weight, and 1 - {word} is negative")
                     rest = ARITHMETIC.subtract(denominator, numerator)

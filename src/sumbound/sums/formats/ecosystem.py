@@ -9,11 +9,12 @@ import numpy as np
 from sumbound.errors import InputError, UnsupportedError
 from sumbound.sums.arrays import flatten
 from sumbound.sums.formats.choice import load
-from sumbound.sums.formats.ising import inverse_temperature, ising_of
+from sumbound.sums.formats.ising import inverse_temperature
 from sumbound.sums.problems.base import Problem
 from sumbound.sums.problems.checks import real_array
 from sumbound.sums.problems.cnf import CNF
 from sumbound.sums.problems.factor_graph import FactorGraph
+from sumbound.sums.problems.ising import Ising
 from sumbound.sums.problems.permanent import Permanent
 
 
@@ -52,14 +53,14 @@ def as_problem(
 
 
 def _from_dimod(model: Any, beta: float) -> Problem:
-    if not hasattr(model, "to_numpy_vectors"):
+    if not hasattr(model, "spin"):
         raise UnsupportedError(
             f"only dimod's binary quadratic models are supported, not {type(model).__name__}"
         )
     linear, (first, second, quadratic), offset = model.to_numpy_vectors(list(model.variables))
     linear, quadratic, constant = (-beta * real_array(x, "the biases") for x in (linear, quadratic, [offset]))
     if model.vartype.name == "SPIN":
-        return ising_of(linear, first, second, quadratic, constant[0])
+        return Ising.from_pairs(linear, first, second, quadratic, constant[0])
     # Tables hold 0/1 variables as they are; a change to spins would round, and may cancel.
     count = len(linear)
     return FactorGraph.from_logs(
@@ -92,6 +93,8 @@ _DIRECTIVES = (["ind"], ["weights"])
 
 
 def _from_pgmpy(network: Any, evidence: Mapping[Any, Any]) -> FactorGraph:
+    if type(network).__name__ == "DynamicBayesianNetwork":
+        raise UnsupportedError("a dynamic network has no fixed size; unroll it into a Bayesian network")
     try:
         network.check_model()
     except (ValueError, AttributeError) as error:

@@ -11,8 +11,10 @@ def repeats(size: int, rows: Ints, columns: Ints, symmetric: bool) -> Flags:
     """Which entries come after another at the same place or, if `symmetric`, at its mirror image."""
     if symmetric:
         rows, columns = np.maximum(rows, columns), np.minimum(rows, columns)
-    repeated = np.ones(len(rows), bool)
-    repeated[np.unique(rows * size + columns, return_index=True)[1]] = False
+    places = rows * size + columns
+    repeated = np.full(len(places), not np.diff(np.sort(places)).all())
+    if repeated.any():
+        repeated[np.unique(places, return_index=True)[1]] = False
     return repeated
 
 

@@ -75,7 +75,7 @@ def _records(numbers: Numbers) -> list[Numbers]:
     """The pairs of each record. A file is one record, or a count of samples and then that many."""
     first = numbers.integer(0, "the number of observed variables")
     lengths = numbers.line_lengths()
-    heads = numbers.values[numbers.line_starts()]
+    heads = numbers[numbers.line_starts()].integers("a count, a variable or a state")
     # Several samples can have just the length of one record, and then only the lines tell them apart.
     record_a_line = lengths[0] == 1 and len(lengths) == first + 1 and (lengths == 2 * heads + 1)[1:].all()
     if len(numbers) == 2 * first + 1 and not (first and record_a_line):

@@ -6,11 +6,10 @@ from numbers import Real
 import numpy as np
 
 from sumbound.errors import InputError, LimitError
-from sumbound.sums.arrays import Floats, Ints
 from sumbound.sums.formats.entries import repeats
 from sumbound.sums.formats.sheet import read_sheet
 from sumbound.sums.formats.source import Source
-from sumbound.sums.problems.base import Problem
+from sumbound.sums.problems.ising import Ising
 
 MOST_SPINS = 20_000_000
 #: The sign that a listed value has in ln w.
@@ -18,7 +17,7 @@ CONVENTIONS = {"physics": 1.0, "dimod": -1.0}
 _MOST_STRENGTH = 1e100
 
 
-def read_ising(source: Source, beta: float | None, convention: str | None) -> Problem:
+def read_ising(source: Source, beta: float | None, convention: str | None) -> Ising:
     if beta is None or convention not in CONVENTIONS:
         raise source.error(
             "an Ising list holds neither a temperature nor a sign convention; pass --beta, and "
@@ -48,20 +47,10 @@ def read_ising(source: Source, beta: float | None, convention: str | None) -> Pr
     strengths, field = scale * values.values, first == second
     fields = np.zeros(spins)
     fields[first[field]] = strengths[field]
-    return ising_of(fields, first[~field], second[~field], strengths[~field])
+    return Ising.from_pairs(fields, first[~field], second[~field], strengths[~field])
 
 
 def inverse_temperature(beta: float) -> float:
     if not isinstance(beta, Real) or not math.isfinite(beta) or not 0 <= beta <= _MOST_STRENGTH:
         raise InputError(f"beta must be a number from 0 to {_MOST_STRENGTH:g}, not {beta!r}")
     return float(beta)
-
-
-def ising_of(fields: Floats, first: Ints, second: Ints, strengths: Floats, offset: float = 0.0) -> Problem:
-    """An Ising model from a list that has each pair once."""
-    import scipy.sparse
-
-    from sumbound.sums.problems.ising import Ising
-
-    half = scipy.sparse.coo_array((strengths, (first, second)), shape=(len(fields), len(fields)))
-    return Ising(fields, half + half.T, offset)

@@ -1,23 +1,23 @@
 """Text as a flat array of numbers, each of which knows its line."""
 
+import math
 import re
-from collections.abc import Callable, Iterator
+import sys
+from collections.abc import Callable
 from dataclasses import dataclass
-from decimal import Decimal
-from itertools import chain
+from itertools import chain, compress
 
 import numpy as np
 
 from sumbound.errors import InputError, LimitError, UnsupportedError
 from sumbound.sums.arrays import Flags, Floats, Ints
-from sumbound.sums.formats.decimals import ln_decimal, parse_decimal
+from sumbound.sums.formats.decimals import ORDINARY, ln_decimal, parse_decimal
 from sumbound.sums.formats.source import Source
 
 MOST_NUMBERS = 100_000_000
-_PIECE = 2**16
-_SPACE = re.compile(r"\s|\Z")
-_COMMENT = re.compile(r"[#%].*")
-_TINY, _HUGE = np.finfo(np.float64).tiny, np.finfo(np.float64).max
+LONG_TEXT = 200_000  #: characters; a shorter text is read sooner than Numba is imported
+_TINY, _HUGE = sys.float_info.min, sys.float_info.max
+_Scanned = tuple[Floats, np.ndarray, list[str]]  # values, lines from 0, and the tokens left as NaN
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class Numbers:
 
     def line_starts(self) -> Ints:
         """The index of the first number of each line that has any."""
-        return np.flatnonzero(np.diff(self.lines, prepend=0))
+        return np.flatnonzero(np.concatenate((self.lines[:1] >= 0, self.lines[1:] != self.lines[:-1])))
 
     def line_lengths(self) -> Ints:
         return np.diff(self.line_starts(), append=len(self))
@@ -81,74 +81,52 @@ class Numbers:
         """The columns of lines that all have the same length, which lies in the given range."""
         lengths = self.line_lengths()
         width = int(np.clip(lengths[0], least, most)) if self else least
-        self[self.line_starts()].refuse(
-            lengths != width, lambda i: f"expected {width} numbers on this line, found {lengths[i]}"
-        )
+        if (lengths != width).any():
+            row = int((lengths != width).argmax())
+            raise self.error(row * width, f"expected {width} numbers on this line, found {lengths[row]}")
         return [self[column::width] for column in range(width)]
 
 
 def without_comments(text: str) -> str:
-    return _COMMENT.sub("", text) if "#" in text or "%" in text else text
+    for mark in "#%":
+        text = re.sub(mark + ".*", "", text) if mark in text else text
+    return text
 
 
 def read_numbers(source: Source, text: str, line: int = 1) -> Numbers:
     """The numbers of `text`, which are split by white space. It starts on the given line of the file."""
-    values, lines = [np.empty(0)], [np.empty(0, np.int32)]
-    beyond: dict[int, float] = {}
-    count = 0
-    for piece in _pieces(text):
-        rows = list(map(str.split, piece.split("\n")))
-        tokens = list(chain.from_iterable(rows))
-        lines.append(np.repeat(np.arange(line, line + len(rows), dtype=np.int32), list(map(len, rows))))
-        values.append(_floats(source, tokens, lines[-1], suspect="_" in piece or not piece.isascii()))
-        beyond.update(
-            (count + index, ln) for index, ln in _clamp_to_range(source, tokens, lines[-1], values[-1])
-        )
-        line += len(rows) - 1
-        count += len(tokens)
-        if count > MOST_NUMBERS:
-            raise source.error(f"more numbers than the limit of {MOST_NUMBERS:,}", line, LimitError)
+    if len(text) <= LONG_TEXT:
+        values, lines, unusual = _scan_short(text)
+    else:
+        values, lines, unusual = _scan_long(source, text)
+    lines += line
     ln_beyond = None
-    if beyond:
-        ln_beyond = np.full(count, np.nan)
-        ln_beyond[list(beyond)] = list(beyond.values())
-    return Numbers(source, np.concatenate(values), np.concatenate(lines), ln_beyond)
+    for index, token in zip(np.flatnonzero(np.isnan(values)).tolist(), unusual, strict=True):
+        try:
+            written = parse_decimal(token)
+        except InputError as error:
+            raise source.error(str(error), int(lines[index]), type(error)) from error
+        values[index] = value = float(written)
+        if written and not _TINY <= abs(value) <= _HUGE:
+            ln_beyond = np.full(len(values), np.nan) if ln_beyond is None else ln_beyond
+            ln_beyond[index] = ln_decimal(written.copy_abs())
+            values[index] = math.copysign(min(max(abs(value), _TINY), _HUGE), value)
+    return Numbers(source, values, lines, ln_beyond)
 
 
-def _pieces(text: str) -> Iterator[str]:
-    """Short stretches, so that few Python objects are alive at once."""
-    start = 0
-    while start < len(text):
-        end = next(_SPACE.finditer(text, start + _PIECE)).end()
-        yield text[start:end]
-        start = end
+def _scan_short(text: str) -> _Scanned:
+    rows = list(map(str.split, text.split("\n")))
+    tokens = list(chain.from_iterable(rows))
+    values = np.array([float(token) if ORDINARY.fullmatch(token) else math.nan for token in tokens])
+    lines = np.repeat(np.arange(len(rows), dtype=np.int32), list(map(len, rows)))
+    return values, lines, list(compress(tokens, np.isnan(values)))
 
 
-def _exactly(source: Source, token: str, line: int) -> Decimal:
-    with source.blamed(int(line)):
-        return parse_decimal(token)
+def _scan_long(source: Source, text: str) -> _Scanned:
+    from sumbound.sums.formats.scanner import Scanner
 
-
-def _floats(source: Source, tokens: list[str], lines: np.ndarray, suspect: bool) -> Floats:
-    """`suspect` says that `float` might accept a token that is no number here, such as 1_0."""
-    try:
-        if not suspect:
-            return np.fromiter(map(float, tokens), np.float64, len(tokens))
-    except ValueError:
-        pass
-    return np.array([_exactly(source, *pair) for pair in zip(tokens, lines, strict=True)], np.float64)
-
-
-def _clamp_to_range(
-    source: Source, tokens: list[str], lines: np.ndarray, values: Floats
-) -> Iterator[tuple[int, float]]:
-    """Mend each value that underflowed or overflowed, and give its index and the logarithm of its size."""
-    zeros = set()
-    for index in np.flatnonzero(~((np.abs(values) >= _TINY) & (np.abs(values) <= _HUGE))).tolist():
-        if (token := tokens[index]) in zeros:
-            continue
-        if written := _exactly(source, token, lines[index]):
-            values[index] = np.copysign(np.clip(abs(values[index]), _TINY, _HUGE), values[index])
-            yield index, ln_decimal(written.copy_abs())
-        else:
-            zeros.add(token)
+    text = text if text.isascii() else re.sub(r"[^\S\n ]", " ", text)
+    scanner = Scanner(text if text.endswith("\n") else text + "\n")
+    if scanner.count > MOST_NUMBERS:
+        raise source.error(f"more numbers than the limit of {MOST_NUMBERS:,}", kind=LimitError)
+    return scanner.scan()

@@ -8,8 +8,8 @@ from sumbound.sums.formats.decimals import NUMBER
 from sumbound.sums.formats.numbers import Numbers, read_numbers
 from sumbound.sums.formats.source import Source, shown
 
-_COMMENT_LINE = re.compile(r"^[^\S\n]*[#%].*", re.MULTILINE)
-_NOT_PLAIN = re.compile(r"[^-+.0-9eE \n]")
+_COMMENT_LINE = re.compile(r"^[^\S\n]*(?:%|#(?!N/A|NAME\?|[A-Z/0]+!)).*", re.MULTILINE)  # not #DIV/0!
+_WITHOUT_NUMBERS = str.maketrans("", "", "-+.0123456789eE\n")
 _NUMERIC = re.compile(rf"{NUMBER}|[-+]?[0-9][0-9.,]*(?:e[-+]?[0-9]+)?|[-+]?(?:nan|inf\w*)", re.IGNORECASE)
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 
@@ -18,18 +18,26 @@ Row = tuple[int, list[str]]  # a line's number and its cells
 
 def read_sheet(source: Source) -> Numbers:
     """The numbers, without titles, headers, row labels or empty rows. There is at least one."""
-    text = _COMMENT_LINE.sub("", source.text)
-    if _NOT_PLAIN.search(text) or not re.match(r"\s*[-+.0-9]", text):
-        text = _cleaned(source, text)
-    numbers = read_numbers(source, text)
+    text = _COMMENT_LINE.sub("", source.text) if "#" in source.text or "%" in source.text else source.text
+    numbers = _read_plain(source, text) or read_numbers(source, _cleaned(source, text))
     if not numbers:
         raise source.error("there are no rows of numbers, and no header of a known format")
     return numbers
 
 
+def _read_plain(source: Source, text: str) -> Numbers | None:
+    """The quick way, for nothing but numbers and one kind of separator."""
+    marks = text.translate(_WITHOUT_NUMBERS)
+    if not re.match(r"\s*[-+.0-9]", text) or marks[:1] not in " ,\t" or marks.count(marks[:1]) < len(marks):
+        return None
+    numbers = read_numbers(source, text.replace(",", " "))
+    no_empty_cell = " " in marks or len(numbers) == len(marks) + len(numbers.line_starts())
+    return numbers if no_empty_cell else None
+
+
 def _cleaned(source: Source, text: str) -> str:
     """The same lines, with only their numbers, split by spaces."""
-    last_line = text.rstrip().rpartition("\n")[2]
+    last_line = next((line for line in reversed(text.split("\n")) if re.search("[0-9]", line)), "")
     separator = next((mark for mark in ";\t|," if mark in re.sub(r'"[^"]*"', "", last_line)), " ")
     if separator == "," and re.search(r"[0-9],[0-9]+ +[-+0-9]", last_line):
         separator = " "
@@ -78,7 +86,9 @@ def _without_labels(rows: list[Row]) -> list[Row]:
         return []
     while first + 1 < len(rows) and len(rows[first][1]) < len(rows[-1][1]) and not numeric(rows[first][1][0]):
         first += 1
-    if first + 1 < len(rows) and not rows[first][1][0]:  # numbered columns, beside an empty corner
+    # Numbered columns beside an empty corner are a header only above rows with names, or the same numbers.
+    below = [cells[0] for _, cells in rows[first + 1 :]]
+    if below and not rows[first][1][0] and (rows[first][1][1:] == below or not any(map(numeric, below))):
         first += 1
     has_corner = first > 0 and not rows[first - 1][1][0] and len(rows[first - 1][1]) == len(rows[first][1])
     rows = rows[first:]

@@ -15,12 +15,12 @@ def read_table(source: Source) -> Permanent:
         cause = "rows differ in length; if this is an Ising list, pass --beta and --convention"
         raise numbers.error(0, cause)
     numbers.columns(size, size)
-    if len(lengths) == size + 1 > 2 and (numbers.values[:size] == np.arange(size)).all():
-        numbers = numbers[size:]  # the column numbers that pandas writes
+    if len(lengths) == size + 1 > 4 and (numbers.values[:size] == np.arange(size)).all():
+        numbers = numbers[size:]  # the column numbers that pandas writes; a narrower file may list edges
     elif len(lengths) != size:
         hint = "; if this is an edge list, pass --format edges" if size in (2, 3) else ""
         cause = f"a permanent needs a square matrix, and this has {len(lengths)} rows of {size}{hint}"
         raise numbers.error(size * size, cause)
-    (kept,) = numbers.values.nonzero()
+    kept = np.flatnonzero(numbers.values != 0)
     values = numbers[kept]
     return Permanent.from_logs(size, *np.divmod(kept, size), values.ln_weights(), as_integers(values.values))

@@ -3,11 +3,10 @@
 from typing import Any
 
 import numpy as np
-import scipy.sparse
 from numpy.typing import ArrayLike
 
 from sumbound.errors import InputError
-from sumbound.sums.arrays import starts_of
+from sumbound.sums.arrays import Floats, Ints, starts_of
 from sumbound.sums.problems.checks import real_array
 from sumbound.sums.problems.factor_graph import FactorGraph
 
@@ -19,6 +18,8 @@ class Ising(FactorGraph):
     """
 
     def __init__(self, fields: ArrayLike, couplings: Any, offset: float = 0.0) -> None:
+        import scipy.sparse
+
         h = real_array(fields, "fields")
         if not scipy.sparse.issparse(couplings):
             couplings = real_array(couplings, "couplings")
@@ -31,16 +32,25 @@ class Ising(FactorGraph):
         if matrix.nnz and abs(matrix - matrix.T).max() > 1e-13 * abs(matrix).max():
             raise InputError("couplings must be symmetric: for one triangle T, pass T + T.T")
         upper = scipy.sparse.triu(matrix, format="csr").tocoo()
-        upper.eliminate_zeros()
-        self._store(
-            np.full(len(h), 2),
-            starts_of(np.repeat([0, 1, 2], [1, len(h), upper.nnz])),
-            np.concatenate((np.arange(len(h)), np.column_stack(upper.coords).ravel())),
+        vars(self).update(vars(Ising.from_pairs(h, upper.row, upper.col, upper.data, offset)))
+
+    @staticmethod
+    def from_pairs(
+        fields: Floats, first: Ints, second: Ints, strengths: Floats, offset: float = 0.0
+    ) -> "Ising":
+        """A model from arrays that are already checked, and that list each pair of distinct spins once."""
+        coupled = np.flatnonzero(strengths)
+        model = Ising.__new__(Ising)
+        model._store(
+            np.full(len(fields), 2),
+            starts_of(np.repeat([0, 1, 2], [1, len(fields), len(coupled)])),
+            np.concatenate((np.arange(len(fields)), np.column_stack((first, second))[coupled].ravel())),
             np.concatenate(
                 (
                     real_array([offset], "the offset"),
-                    np.outer(h, [-1, 1]).ravel(),
-                    np.outer(upper.data, [1, -1, -1, 1]).ravel(),
+                    np.outer(fields, [-1, 1]).ravel(),
+                    np.outer(strengths[coupled], [1, -1, -1, 1]).ravel(),
                 )
             ),
         )
+        return model

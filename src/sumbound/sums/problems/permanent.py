@@ -33,7 +33,7 @@ class Permanent(Problem):
             size = square_size(matrix.shape)
             sparse = matrix.tocoo(copy=True)
             sparse.data = real_array(sparse.data, "the matrix")
-            sparse.sum_duplicates()
+            sparse = sparse.tocsr().tocoo()  # adds up repeated entries
             rows, columns, values = sparse.row, sparse.col, real_array(sparse.data, "the matrix")
         else:
             dense = real_array(matrix, "the matrix")
@@ -50,13 +50,15 @@ class Permanent(Problem):
         size: int, rows: Ints, columns: Ints, ln_entries: Floats, integers: Ints | None = None
     ) -> "Permanent":
         """A matrix from entries that are already checked, in any order. A zero is -inf."""
-        kept = np.flatnonzero(ln_entries > -np.inf)
-        kept = kept[np.argsort(rows[kept].astype(np.int64) * size + columns[kept], kind="stable")]
+        places = rows.astype(np.int64) * size + columns
+        kept: Ints | slice = slice(None) if (places[1:] > places[:-1]).all() else np.argsort(places)
+        if ln_entries.min(initial=0) == -np.inf:
+            kept = np.arange(len(places))[kept][ln_entries[kept] > -np.inf]
         matrix = Permanent.__new__(Permanent)
         matrix.size = int(size)
         matrix.starts = starts_of(np.bincount(rows[kept], minlength=size))
         matrix.columns = columns[kept].astype(np.int64)
-        matrix.ln_entries = ln_entries[kept]
+        matrix.ln_entries = np.ascontiguousarray(ln_entries[kept])
         matrix.integers = None if integers is None else integers[kept]
         return matrix
 

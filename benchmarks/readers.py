@@ -1,0 +1,105 @@
+"""Seconds to read generated files of growing size, beside the reader that users would otherwise call.
+
+    pip install pygms
+    python benchmarks/readers.py
+
+Each time is the least of a few runs. A peer that would take minutes is timed on the smaller file alone.
+"""
+
+import argparse
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pygms
+import scipy.io
+import scipy.sparse
+from corpus import print_header, print_row
+from pysat.formula import CNF
+
+import sumbound
+
+
+def write_formula(path, clauses, random, weighted=False):
+    variables = clauses // 4
+    literals = random.integers(1, variables + 1, (clauses, 3)) * random.choice([-1, 1], (clauses, 3))
+    with path.open("w") as file:
+        file.write(f"p cnf {variables} {clauses}\n")
+        for variable, weight in enumerate(random.random(variables * weighted).tolist(), 1):
+            file.write(f"c p weight {variable} {weight:.8f} 0\nc p weight -{variable} {1 - weight:.8f} 0\n")
+        file.writelines(f"{a} {b} {c} 0\n" for a, b, c in literals.tolist())
+
+
+def write_weighted_formula(path, clauses, random):
+    write_formula(path, clauses, random, weighted=True)
+
+
+def write_grid(path, spins, random):
+    side = round(spins**0.5)
+    places = np.arange(side * side).reshape(side, side)
+    pairs = np.column_stack((np.append(places[:-1], places[:, :-1]), np.append(places[1:], places[:, 1:])))
+    with path.open("w") as file:
+        file.write(f"MARKOV\n{places.size}\n{'2 ' * places.size}\n{places.size + len(pairs)}\n")
+        file.writelines(f"1 {spin}\n" for spin in range(places.size))
+        file.writelines(f"2 {first} {second}\n" for first, second in pairs.tolist())
+        fields, couplings = (np.exp(random.uniform(-1, 1, n)).tolist() for n in (places.size, len(pairs)))
+        file.writelines(f"2\n{w:.6f} {1 / w:.6f}\n" for w in fields)
+        file.writelines("4\n{0} {1} {1} {0}\n".format(f"{w:.6f}", f"{1 / w:.6f}") for w in couplings)
+
+
+def write_sparse(path, entries, random):
+    size = entries // 10
+    scipy.io.mmwrite(path, scipy.sparse.random_array((size, size), density=10 / size, rng=random))
+
+
+def write_dense(path, entries, random):
+    np.savetxt(path, random.random((round(entries**0.5),) * 2), "%.6f", ",")
+
+
+def read_with_scipy(path):
+    return sumbound.Permanent(scipy.io.mmread(path, spmatrix=False))
+
+
+def read_with_numpy(path):
+    return sumbound.Permanent(np.loadtxt(path, delimiter=","))
+
+
+KINDS = [
+    ("CNF, clauses", "cnf", write_formula, "PySAT", lambda path: CNF(from_file=path)),
+    ("weighted CNF, clauses", "cnf", write_weighted_formula, "PySAT", lambda path: CNF(from_file=path)),
+    ("UAI grid, spins", "uai", write_grid, "pyGMs", pygms.readUai),
+    ("MatrixMarket, entries", "mtx", write_sparse, "SciPy", read_with_scipy),
+    ("CSV, entries", "csv", write_dense, "NumPy", read_with_numpy),
+]
+
+
+def seconds_of(read, path):
+    times = []
+    while len(times) < 3 and sum(times) < 1:
+        start = time.perf_counter()
+        read(str(path))
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--sizes", type=int, nargs="+", default=[100_000, 1_000_000])
+    args = parser.parse_args()
+    print_header("file", "size", "MB", "ours", "peer", "its seconds", "speed-up")
+    with tempfile.TemporaryDirectory() as folder:
+        for name, suffix, write, peer, read in KINDS:
+            theirs = 0.0
+            for size in args.sizes:
+                path = Path(folder, f"file.{suffix}")
+                write(path, size, np.random.default_rng(0))
+                ours, cells = seconds_of(sumbound.load, path), ["not run", ""]
+                if theirs < 1:
+                    theirs = seconds_of(read, path)
+                    cells = [theirs, theirs / ours]
+                print_row(name, f"{size:,}", f"{path.stat().st_size / 1e6:.1f}", ours, peer, *cells)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,104 @@
+"""The compiled scanner for long texts of numbers. It leaves anything unusual to its caller."""
+
+import re
+from fractions import Fraction
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sumbound.sums.arrays import Floats, Ints
+from sumbound.sums.compiled import inner, kernel
+
+_TOKEN = re.compile(rb"[^\t-\r ]+")
+_MOST_POWER = 250
+_POWERS = [Fraction(10) ** power for power in range(-_MOST_POWER, _MOST_POWER + 1)]
+_POWER_HEADS = np.array([float(power) for power in _POWERS])
+_POWER_TAILS = np.array([float(power - Fraction(float(power))) for power in _POWERS])
+_LINE_FEED, _PLUS, _MINUS, _POINT, _ZERO, _E = b"\n+-.0e"
+
+
+class Scanner:
+    """Text whose tokens are split by ASCII white space, and which ends with some."""
+
+    def __init__(self, text: str) -> None:
+        self._bytes = bytearray(text, "utf-8")
+        self._codes = np.frombuffer(self._bytes, np.uint8)
+        self.count = _count_tokens(self._codes)
+
+    def scan(self) -> tuple[Floats, NDArray[np.int32], list[str]]:
+        """Each token's value and its line from 0, and the tokens that were left as NaN."""
+        values, lines = np.empty(self.count), np.empty(self.count, np.int32)
+        offsets = np.empty(self.count, np.int64)
+        left = offsets[: _scan(self._codes, values, lines, offsets)]
+        return values, lines, [next(_TOKEN.finditer(self._bytes, at))[0].decode() for at in left.tolist()]
+
+
+@inner
+def _is_space(code: int) -> bool:
+    return (code == 32) | ((code >= 9) & (code <= 13))
+
+
+@inner
+def _halves(value: float) -> tuple[float, float]:
+    high = value * 134217729.0 - (value * 134217729.0 - value)
+    return high, value - high
+
+
+@inner
+def _scaled(digits: int, power: int) -> float:
+    """digits x 10^power, worked to 100 bits (Dekker) and rounded once."""
+    head, tail = _POWER_HEADS[power + _MOST_POWER], _POWER_TAILS[power + _MOST_POWER]
+    rounded = float(digits)
+    product = rounded * head
+    (a, b), (c, d) = _halves(rounded), _halves(head)
+    lost = ((a * c - product) + a * d + b * c) + b * d
+    return product + (lost + rounded * tail + (digits - int(rounded)) * head)
+
+
+@kernel
+def _count_tokens(codes: NDArray[np.uint8]) -> int:
+    count = int(not _is_space(codes[0]))
+    for at in range(len(codes) - 1):
+        count += _is_space(codes[at]) & ~_is_space(codes[at + 1])
+    return count
+
+
+@kernel
+def _scan(codes: NDArray[np.uint8], values: Floats, lines: NDArray[np.int32], offsets: Ints) -> int:
+    one, at, line, left = np.uint64(1), np.uint64(0), 0, 0
+    for index in range(len(values)):
+        while _is_space(codes[at]):
+            line += codes[at] == _LINE_FEED
+            at += one
+        start, sign = at, 1.0 - 2.0 * (codes[at] == _MINUS)
+        at += np.uint64((codes[at] == _MINUS) | (codes[at] == _PLUS))
+        digits = power = length = 0
+        after_point, plain = False, True
+        while True:
+            digit = np.int64(codes[at]) - _ZERO
+            if 0 <= digit <= 9:
+                plain &= digits < 9 * 10**17
+                digits, power, length = 10 * digits + digit, power - after_point, length + 1
+            elif codes[at] == _POINT and not after_point:
+                after_point = True
+            else:
+                break
+            at += one
+        if codes[at] | 32 == _E:
+            at += one
+            direction, exponent = 1 - 2 * (codes[at] == _MINUS), 0
+            at += np.uint64((codes[at] == _MINUS) | (codes[at] == _PLUS))
+            plain &= _ZERO <= codes[at] <= _ZERO + 9
+            while _ZERO <= codes[at] <= _ZERO + 9 and exponent < 1000:
+                exponent = 10 * exponent + np.int64(codes[at]) - _ZERO
+                at += one
+            power += direction * exponent
+        lines[index] = line
+        if plain and length and abs(power) <= _MOST_POWER and _is_space(codes[at]):
+            values[index] = sign * (_scaled(digits, power) if power else digits)
+        else:
+            values[index], offsets[left] = np.nan, start
+            left += 1
+            while not _is_space(codes[at]):
+                at += one
+    return left

@@ -1,0 +1,117 @@
+import math
+
+import numpy as np
+import pytest
+from formulas import ln_count, random_formula, whole_count
+
+from sumbound import LimitError, UnsupportedError
+
+COUNTS = [
+    ("p cnf 5 1 / 1 2 0", 24),
+    ("p cnf 2 1 7 / 1 2 0", 3),
+    ("c first /  / P  CNF\t2 2 / c between / 1 / c inside a clause / 2 0 -1 /  / 0 / c last", 1),
+    ("p cnf 2 1 / 1 / 2 0 / % / 0", 3),
+    ("p cnf 2 2 / 1 2 0 / 0", 0),
+    ("p cnf 0 0", 1),
+    ("p cnf 2 2 / 1 -1 0 / 2 2 +2 0", 2),
+    ("c t mc / p cnf 2 1 / 1 2 0", 3),
+    ("c index of things / c weights are absent / c independent / p cnf 2 1 / 1 2 0", 3),
+    # weights, in each dialect
+    ("p cnf 1 0 / c p weight 1 1/3 0 / c p weight -1 2/3 0", 1),
+    ("p cnf 1 0 / c p weight 1 2.5e1 / c p weight -1 .5", 25.5),
+    ("p cnf 1 0 / c p weight 1 0 0 / c p weight -1 4 0", 4),
+    ("p cnf 1 0 / c p weight 1 2 0 / c p weight 1 2.0 0 / c p weight -1 3 0", 5),
+    ("p cnf 2 1 / c p weight 1 0.3 0 / 1 2 0", 1.3),
+    ("p cnf 2 1 / c p weight -1 7/10 0 / 1 2 0", 1.3),
+    ("p cnf 1 1 / c p weight 1 0.99999999999999999999 0 / -1 0", 1e-20),
+    ("p cnf 2 1 / w 1 0.3 / 1 2 0", 0.65),
+    ("p cnf 2 1 / w 1 0.3 / w 2 -1 / 1 2 0", 1.3),
+    ("p cnf 2 1 / w 1 0.3 / w 2 -1.000000 / 1 2 0", 1.3),
+    ("p wcnf 2 1 / w 1 0.3 0 / 1 2 0", 1.6),
+    ("p cnf 3 1 / c weights .3 .7 .2 .8 2 3 / 1 2 0", 2.2),
+    ("p cnf 2 1 / c weights 2 3 5 7 / 1 0", 24),
+    # projections
+    ("p cnf 4 2 / c ind 1 2 0 / -1 2 0 / 3 4 0", 3),
+    ("c ind 1 0 / p cnf 4 2 / -1 2 0 / c p show 2 / 3 4 0", 3),
+    ("p cnf 2 3 / c p show 2 0 / 1 2 0 / -1 0 / -2 0", 0),
+    ("p cnf 3 1 / c p show 0 / 1 2 0", 1),
+    ("p pcnf 3 1 1 / vp 1 0 / 1 2 0", 2),
+    ("p cnf 2 1 / c p show 1 0 / c p weight 2 0.25 0 / 1 2 0", 2),
+    # multipliers and XORs
+    ("p cnf 2 1 / c MUST MULTIPLY BY 8 / 1 2 0", 24),
+    ("c MUST MULTIPLY BY 2**3 / p cnf 2 1 / 1 2 0", 24),
+    ("p cnf 2 1 / 1 2 0 / c MUST MULTIPLY BY 1/4 0", 0.75),
+    ("p cnf 2 1 / 1 2 0 / c MUST MULTIPLY BY 0", 0),
+    ("p cnf 3 3 / x1 -2 3 0 / 1 0 / 2 0", 1),
+    ("p cnf 2 2 / 1 0 / x 1 -2 0 / -2 0", 0),
+]
+
+
+@pytest.mark.parametrize(("text", "z"), COUNTS)
+def test_counts(read, text, z):
+    assert math.exp(ln_count(read(text))) == pytest.approx(z, rel=1e-12, abs=0)
+
+
+@pytest.mark.parametrize(
+    ("text", "line", "cause"),
+    [
+        ("p cnf 2 1 / 1 0 / 2 0", 3, "promises 1 clauses, but there are 2"),
+        ("c / p cnf 2 3 / 1 0 / 2 0", 2, "promises 3 clauses"),
+        ("p cnf 2 1 /  / 1 -3 0", 3, "literal -3 is beyond"),
+        ("p cnf 2 2 / 1 0 / 2", 3, "does not end with 0"),
+        ("p cnf 2 1 / 1 two 0", 2, "found 'two'"),
+        ("p cnf 2 1 / 1.5 0", 2, "must be whole"),
+        ("p cnf 20 1 / 1_0 0", 2, "found '1_0'"),
+        ("p cnf 2 / 1 0", 1, "expected `p cnf"),
+        ("1 0 / p cnf 2 1", 1, "before the `p cnf` header"),
+        ("p cnf 2 1 / 1 0 / p cnf 2 1", 3, "second `p` header"),
+        ("p cnf 2 1 / a 1 0 / 1 0", 2, "expected a clause"),
+        ("p cnf 2 1 / x1 2 / 0", 2, "XOR must end"),
+        ("p cnf 2 0 / c p weight 3 0.5 0", 2, "beyond"),
+        ("p cnf 2 0 / c p weight 1 2 0", 2, "1 - 2 is negative"),
+        ("p cnf 2 0 / c p weight 1 0,5 0", 2, "with a point"),
+        ("p cnf 2 0 / c p weight 1 1/0 0", 2, "positive denominator"),
+        ("p cnf 2 0 / c p weight 1 nan 0", 2, "finite number"),
+        ("p cnf 2 0 / c p weight 1 .5 0 / c p weight 1 .6 0", 3, "another weight on line 2"),
+        ("p cnf 2 0 / c p weight 1 .5 0 / w 2 .6", 3, "defaults differ"),
+        ("p cnf 2 0 / c weights 1 2 3", 2, "needs 4 numbers"),
+        ("p cnf 2 0 / c p show -1 0", 2, "not negated"),
+        ("p cnf 2 0 / c ind 3 0", 2, "beyond"),
+    ],
+)
+def test_errors(refused, text, line, cause):
+    refused(text, line, cause)
+
+
+def test_what_is_outside_the_product_is_refused_by_name(refused):
+    refused("p cnf 1 0 / c p weight 1 -0.5 0 / c p weight -1 1 0", 2, "negative", kind=UnsupportedError)
+    refused("p wcnf 2 2 10 / 10 1 2 0 / 3 -1 0", 1, "MaxSAT", kind=UnsupportedError)
+    refused("h 1 2 0 / 3 -1 0", None, "MaxSAT", "file.wcnf", UnsupportedError)
+    refused("p cnf 4000000000 1 / 1 0", 1, "limit", kind=LimitError)
+    refused("p cnf 1 0 / c p weight 1 1e-99999999999 0", 2, "limit", kind=LimitError)
+
+
+def test_weights_may_lie_beyond_floats(read):
+    formula = read("p cnf 2 2 / c p weight 1 1e-400 0 / c p weight 2 1e900 0 / c p weight -2 1 0 / 1 0 2 0")
+    assert ln_count(formula) == pytest.approx(500 * math.log(10), rel=1e-14)
+
+
+def test_a_whole_multiplier_keeps_every_digit(read):
+    assert whole_count(read("p cnf 2 1 / 1 2 0 / c MUST MULTIPLY BY 2**200")) == 3 * 2**200
+    assert whole_count(read(f"p cnf 1 0 / c MUST MULTIPLY BY {10**50 + 1}")) == 2 * 10**50 + 2
+
+
+def test_written_formulas_come_back(read):
+    for seed in range(40):
+        formula, random = random_formula(seed), np.random.default_rng(seed)
+        lines = [" ".join(map(str, [*clause, 0])) for clause in formula.clauses()]
+        lines += ["x" + " ".join(map(str, [*xor, 0])) for xor in formula.xors()]
+        lines.append(f"c MUST MULTIPLY BY {math.exp(formula.ln_multiplier)!r}")
+        lines.append("c p show " + " ".join(map(str, np.flatnonzero(formula.shown) + 1)))
+        for variable, (false, true) in enumerate(np.exp(formula.ln_weights).tolist(), 1):
+            lines += [f"c p weight {variable} {true!r} 0", f"c p weight -{variable} {false!r} 0"]
+        header = f"p cnf {formula.variables} {formula.clause_count + formula.xor_count}"
+        again = read(
+            random.choice(["\n", "\r\n", "\r", " \n\n\t"]).join([header, *random.permutation(lines)])
+        )
+        assert ln_count(again) == pytest.approx(ln_count(formula), abs=1e-9)
