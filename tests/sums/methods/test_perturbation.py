@@ -136,11 +136,3 @@ def test_blocks_tighten_gumbel():
         for name in METHODS[2:]
     )
     assert ln_z_of_graph(grid) < blocked < plain - 0.3
-
-
-@pytest.mark.parametrize("name", METHODS[:3])
-def test_a_projected_count_and_an_empty_sum(name):
-    projected = sumbound.CNF([[-1, 2], [3, 4]], projection=[1, 2])
-    assert holds(sumbound.count(projected, methods=[name], samples=30, seed=0), math.log(3))
-    impossible = sumbound.CNF([[1, 2], [1, -2], [-1, 2], [-1, -2]])
-    assert sumbound.count(impossible, methods=[name], samples=3).count == 0

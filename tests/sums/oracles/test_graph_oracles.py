@@ -4,15 +4,15 @@ import pickle
 import numpy as np
 import pytest
 import scipy.sparse
-from reference import STYLES, ln_weights_of_graph, random_graph, random_ising
+from reference import STYLES, bounds_of, ln_weights_of_graph, random_graph, random_ising, random_weights
 from scipy.sparse.csgraph import maximum_flow
 
 import sumbound
 from sumbound.sums.arrays import starts_of
 from sumbound.sums.oracles import blocks
-from sumbound.sums.oracles.choice import oracle_for
+from sumbound.sums.oracles.choice import block_oracle, oracle_for
 from sumbound.sums.oracles.general_map import GeneralMap
-from sumbound.sums.oracles.graph import with_blocks
+from sumbound.sums.oracles.graph import with_blocks, with_singles
 from sumbound.sums.oracles.max_elimination import MaxElimination, cheap_eliminator
 from sumbound.sums.oracles.min_cut import MinCut
 from sumbound.sums.problems.attractive import is_attractive
@@ -42,7 +42,7 @@ def test_blocks_against_brute_force(style, general):
     random = np.random.default_rng(0)
     for _ in range(25):
         plain = tidy_graph(random, style)
-        starts, members = blocks.merge(plain, np.arange(len(plain.sizes)), random.choice([1, 12]))
+        ((starts, members),) = blocks.merge(plain, np.arange(len(plain.sizes)), [random.choice([1, 12])])
         assert sorted(members) == list(range(len(plain.sizes)))
         graph, count = with_blocks(plain, starts, members), len(starts) - 1
         oracle = (
@@ -65,7 +65,7 @@ def test_a_solve_with_no_time_still_holds(style):
     for _ in range(40):
         graph = tidy_graph(random, style)
         count = len(graph.sizes)
-        oracle = GeneralMap(with_blocks(graph, np.arange(count + 1), np.arange(count)), count)
+        oracle = GeneralMap(with_singles(graph, np.arange(count)), count)
         bonuses = random.normal(0, 1, graph.sizes.sum())
         solution = oracle.solve(bonuses, 0)
         assert_solves(solution, brute_force(graph, bonuses), gap=math.inf)
@@ -79,7 +79,7 @@ def test_a_feasible_state_is_found_among_hard_constraints():
     graph = sumbound.FactorGraph(
         [3] * 60, [(pair, (1 - np.eye(3)) * random.uniform(1, 2, (3, 3))) for pair in edges]
     )
-    oracle = GeneralMap(with_blocks(graph, np.arange(61), np.arange(60)), 60)
+    oracle = GeneralMap(with_singles(graph, np.arange(60)), 60)
     oracle._searches = False
     assert oracle.ln_most(5).found > 0
     assert oracle.solve(random.normal(size=180), 0).found > -math.inf
@@ -149,3 +149,43 @@ def test_block_states_run_last_variable_fastest():
         sumbound.FactorGraph([2, 3], [([0], [0, 1]), ([1], [1, 0, 0])]), starts_of([2]), np.arange(2)
     )
     assert_solves(GeneralMap(graph, 1).solve(np.arange(6.0), 1), 3)
+
+
+@pytest.mark.parametrize("style", STYLES)
+def test_fusing_keeps_every_weight(style):
+    random = np.random.default_rng(4)
+    for _ in range(30):
+        graph = tidy_graph(random, style)
+        chosen = random.random(len(graph.sizes)) < 0.7
+        ((starts, members),) = blocks.merge(graph, np.flatnonzero(chosen), [12])
+        expected = ln_weights_of_graph(graph).transpose([*members, *np.flatnonzero(~chosen)])
+        fused = blocks.fuse(graph, starts, members)
+        assert len(fused.sizes) == len(starts) - 1 + (~chosen).sum()
+        np.testing.assert_allclose(ln_weights_of_graph(fused).ravel(), expected.ravel(), atol=1e-9)
+
+
+def test_blocks_too_wide_to_eliminate_are_fused():
+    model = random_ising(np.random.default_rng(0), 14, 0.3)
+    oracle = block_oracle(model, 1, memory=0)
+    assert isinstance(oracle, GeneralMap) and oracle.states.max() == 16 and oracle.states.prod() == 2**14
+    assert_solves(oracle.ln_most(20), ln_weights_of_graph(model).max(), gap=1e-3)
+
+
+@pytest.mark.parametrize("style", STYLES)
+def test_search_against_elimination_past_brute_force(style):
+    random = np.random.default_rng(5)
+    for _ in range(3):
+        sizes = random.integers(2, 5, 24)
+        scopes = [random.choice(24, random.choice([2, 2, 3]), replace=False) for _ in range(30)]
+        tables = [random_weights(random, sizes[scope], style) for scope in scopes]
+        graph = with_singles(sumbound.FactorGraph(sizes, zip(scopes, tables, strict=True)), np.arange(24))
+        bonuses = random.gumbel(size=sizes.sum())
+        exact = MaxElimination(graph, 24, cheap_eliminator(graph, 1e9, 10**9)).solve(bonuses, 1)
+        for seconds, gap in ((0.003, math.inf), (30, 1e-2)):
+            found, bound = GeneralMap(graph, 24).solve(bonuses, seconds)
+            assert found <= exact.bound and exact.found <= bound and not bound - found > gap
+
+
+def test_too_many_states_are_refused():
+    with pytest.raises(sumbound.LimitError, match="states"):
+        bounds_of("gumbel", sumbound.OracleProblem([10**12], max))

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from sumbound.sums.methods.protocol import Budget, Step
 from sumbound.sums.oracles.choice import block_oracle
 from sumbound.sums.perturbation.gumbels import Gumbels
-from sumbound.sums.perturbation.run import perturb
+from sumbound.sums.perturbation.run import perturb, shrinking_seconds
 from sumbound.sums.problems.factor_graph import FactorGraph
 
 
 def run(problem: FactorGraph, budget: Budget) -> Iterator[Step]:
-    return perturb(lambda: block_oracle(problem, budget.memory), Gumbels, budget)
+    return perturb(lambda: block_oracle(problem, shrinking_seconds(budget), budget.memory), Gumbels, budget)

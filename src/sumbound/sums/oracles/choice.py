@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from sumbound.errors import LimitError, UnsupportedError
+from sumbound.errors import UnsupportedError
 from sumbound.sums.oracles.assignment import Assignment
-from sumbound.sums.oracles.blocks import independent_support, merge
+from sumbound.sums.oracles.blocks import fuse, independent_support, merge
 from sumbound.sums.oracles.general_map import GeneralMap
-from sumbound.sums.oracles.graph import with_blocks
+from sumbound.sums.oracles.graph import with_blocks, with_singles
 from sumbound.sums.oracles.listed import Listed
 from sumbound.sums.oracles.max_elimination import MaxElimination, cheap_eliminator
 from sumbound.sums.oracles.maxsat import MaxSat
 from sumbound.sums.oracles.min_cut import MinCut
-from sumbound.sums.oracles.protocol import Oracle
+from sumbound.sums.oracles.protocol import Oracle, count_states
 from sumbound.sums.oracles.user import UserOracle
 from sumbound.sums.problems.attractive import flips_to_attract
 from sumbound.sums.problems.base import Problem
@@ -23,12 +23,12 @@ from sumbound.sums.problems.permanent import Permanent
 from sumbound.sums.problems.spins import as_spins, is_ising
 from sumbound.sums.problems.views import can_view, view
 from sumbound.sums.problems.weighted_set import WeightedSet
+from sumbound.sums.rounding import allowance
 
 #: About half a second a solve.
 _MOST_ENTRIES = 3e8
-_MOST_STATES = 50_000_000
-#: The joint states of a block: where elimination stays quick, and otherwise.
-_LARGE_BLOCK, _SMALL_BLOCK = 256, 16
+#: The joint states of a block, each with the most entries that elimination may then take.
+_BLOCKS = {256: _MOST_ENTRIES / 30, 16: _MOST_ENTRIES / 3, 4: _MOST_ENTRIES / 3}
 
 
 def oracle_for(problem: Problem, shrink: bool, seconds: float, memory: int) -> Oracle:
@@ -48,9 +48,7 @@ def oracle_for(problem: Problem, shrink: bool, seconds: float, memory: int) -> O
 
 
 def _tidy(graph: FactorGraph) -> FactorGraph:
-    if (states := graph.sizes.sum(dtype=float)) > _MOST_STATES:
-        raise LimitError(f"{states:.0f} states are more than the {_MOST_STATES} that can be perturbed")
-    return restrict(graph, np.ones(int(states), np.bool_))
+    return restrict(graph, np.ones(count_states(graph.sizes), np.bool_))
 
 
 def _for_graph(graph: FactorGraph, shrink: bool, seconds: float, memory: int) -> Oracle:
@@ -60,21 +58,22 @@ def _for_graph(graph: FactorGraph, shrink: bool, seconds: float, memory: int) ->
     if shrink and graph.whole and (graph.sizes == 2).all() and can_view(graph, CNF):
         return MaxSat(view(graph, CNF), shrink, seconds)
     variables = independent_support(graph) if shrink else np.arange(len(graph.sizes))
-    return _on_blocks(with_blocks(graph, np.arange(len(variables) + 1), variables), len(variables), memory)
-
-
-def _on_blocks(graph: FactorGraph, blocks: int, memory: int) -> Oracle:
+    graph, count = with_singles(graph, variables), len(variables)
     eliminator = cheap_eliminator(graph, _MOST_ENTRIES, memory)
-    return MaxElimination(graph, blocks, eliminator) if eliminator else GeneralMap(graph, blocks)
+    return MaxElimination(graph, count, eliminator) if eliminator else GeneralMap(graph, count)
 
 
-def block_oracle(graph: FactorGraph, memory: int) -> Oracle:
-    """An oracle whose perturbed variables are blocks of the graph's own."""
+def block_oracle(graph: FactorGraph, seconds: float, memory: int) -> Oracle:
+    """An oracle whose perturbed variables are blocks of the graph's own, as large as it can afford."""
     graph = _tidy(graph)
     variables = independent_support(graph)
-    starts, members = merge(graph, variables, _LARGE_BLOCK)
-    blocked = with_blocks(graph, starts, members)
-    if eliminator := cheap_eliminator(blocked, _MOST_ENTRIES / 30, memory):
-        return MaxElimination(blocked, len(starts) - 1, eliminator)
-    starts, members = merge(graph, variables, _SMALL_BLOCK)
-    return _on_blocks(with_blocks(graph, starts, members), len(starts) - 1, memory)
+    choices = merge(graph, variables, list(_BLOCKS))
+    for (starts, members), most_entries in zip(choices, _BLOCKS.values(), strict=True):
+        blocked = with_blocks(graph, starts, members)
+        if eliminator := cheap_eliminator(blocked, most_entries, memory):
+            return MaxElimination(blocked, len(starts) - 1, eliminator)
+    for starts, members in choices[1:]:
+        if fused := fuse(graph, starts, members):
+            count, error = len(starts) - 1, allowance(graph.ln_magnitudes(), steps=graph.factor_count)
+            return GeneralMap(with_singles(fused, np.arange(count)), count, error)
+    return _for_graph(graph, True, seconds, memory)

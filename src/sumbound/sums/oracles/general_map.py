@@ -21,8 +21,8 @@ _CLOSED = 1e-6
 
 
 class GeneralMap(GraphOracle):
-    def __init__(self, graph: FactorGraph, blocks: int) -> None:
-        super().__init__(graph, blocks)
+    def __init__(self, graph: FactorGraph, blocks: int, ln_error: float = 0.0) -> None:
+        super().__init__(graph, blocks, ln_error)
         self._layout = Layout.of(graph)
         self._messages = np.zeros(self._layout.message_starts[-1])
         self._beliefs = np.zeros(self._layout.state_starts[-1])

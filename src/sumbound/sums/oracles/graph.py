@@ -19,11 +19,18 @@ def with_blocks(graph: FactorGraph, starts: Ints, variables: Ints) -> FactorGrap
     )
 
 
-class GraphOracle(Oracle):
-    """The last `blocks` factors of the graph are the perturbed variables: their tables take the bonuses."""
+def with_singles(graph: FactorGraph, variables: Ints) -> FactorGraph:
+    return graph.with_unary(variables, np.zeros(graph.sizes[variables].sum()))
 
-    def __init__(self, graph: FactorGraph, blocks: int) -> None:
-        self.graph = graph
+
+class GraphOracle(Oracle):
+    """The last `blocks` factors of the graph are the perturbed variables: their tables take the bonuses.
+
+    `ln_error` is the most by which the graph's ln w differs from the problem's.
+    """
+
+    def __init__(self, graph: FactorGraph, blocks: int, ln_error: float = 0.0) -> None:
+        self.graph, self._ln_error = graph, ln_error
         self.states = np.diff(graph.table_starts[graph.factor_count - blocks :])
         self._fixed = graph.ln_tables[: graph.table_starts[graph.factor_count - blocks]]
         self._magnitude = float(graph.ln_magnitudes().sum())
@@ -33,7 +40,7 @@ class GraphOracle(Oracle):
 
     def error(self, magnitude: float) -> float:
         """The most rounding in a sum of one entry from each table, and of terms of this total size."""
-        return allowance(
+        return self._ln_error + allowance(
             [self._magnitude, magnitude], steps=self.graph.factor_count + len(self.graph.sizes) + 64
         )
 

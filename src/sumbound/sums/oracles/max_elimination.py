@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from sumbound.sums.arrays import Floats, Ints
+from sumbound.sums.arrays import Floats
 from sumbound.sums.elimination.exact import Eliminator
 from sumbound.sums.elimination.ordering import first_orders
 from sumbound.sums.elimination.plan import exact_plan
@@ -14,24 +14,24 @@ from sumbound.sums.oracles.protocol import Solution
 from sumbound.sums.problems.factor_graph import FactorGraph
 
 _MOST_PLACES_A_VARIABLE = 100
+_MOST_TO_COMPARE = 200_000
 _MOST_TO_ANNEAL, _SWEEPS = 3000, 500
 
 
 def cheap_eliminator(graph: FactorGraph, most_entries: float, memory: int) -> Eliminator | None:
     """The search does a fixed amount of work, so that the clock cannot change its answer."""
-
-    def entries(order: Ints) -> float:
-        plan = exact_plan(graph, order)
-        return plan.entries if plan else math.inf
-
     count = len(graph.sizes)
     if not count or len(graph.scopes) > _MOST_PLACES_A_VARIABLE * (count + 10):
         return None
-    order = min(first_orders(graph), key=entries)
-    if 1000 * count < entries(order) < math.inf and count <= _MOST_TO_ANNEAL:
-        order = annealed(graph, order, _SWEEPS, np.random.default_rng(0))
-    plan = exact_plan(graph, order)
-    if plan is None or plan.entries > most_entries:
+    # Planning a graph this large takes seconds, so only one order is tried.
+    orders = first_orders(graph)[-1 if count > _MOST_TO_COMPARE else 0 :]
+    planned = [(plan, order) for order in orders if (plan := exact_plan(graph, order))]
+    if not planned:
+        return None
+    plan, order = min(planned, key=lambda pair: pair[0].entries)
+    if 1000 * count < plan.entries and count <= _MOST_TO_ANNEAL:
+        plan = exact_plan(graph, annealed(graph, order, _SWEEPS, np.random.default_rng(0))) or plan
+    if plan.entries > most_entries:
         return None
     eliminator = Eliminator(plan)
     return eliminator if eliminator.memory <= memory else None

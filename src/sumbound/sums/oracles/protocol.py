@@ -10,7 +10,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sumbound.errors import LimitError
 from sumbound.sums.arrays import Floats, Ints
+
+_MOST_STATES = 50_000_000
+
+
+def count_states(sizes: Ints) -> int:
+    """The number of bonuses that variables of these sizes take, if it is within the limit."""
+    if (states := sizes.sum(dtype=float)) > _MOST_STATES:
+        raise LimitError(f"{states:.0f} states are more than the {_MOST_STATES} that can be perturbed")
+    return int(states)
 
 
 class Solution(NamedTuple):

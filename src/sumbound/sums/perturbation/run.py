@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 from sumbound.sums.arrays import Ints
 from sumbound.sums.methods.protocol import Budget, Series, Step
-from sumbound.sums.oracles.protocol import Oracle
+from sumbound.sums.oracles.protocol import Oracle, count_states
 from sumbound.sums.perturbation.noise import Noise
 from sumbound.sums.perturbation.series import Solves, SolveTally
 from sumbound.sums.perturbation.tuning import tune
@@ -30,7 +30,7 @@ def perturb(
 ) -> Iterator[Step]:
     start = time.monotonic()
     oracle = make_oracle()
-    single = bool((oracle.states == 1).all())
+    single = count_states(oracle.states) == len(oracle.states)
     seconds = min(budget.seconds, budget.cpu_seconds)
     weights = Weights.of(oracle, seconds * (0.8 if single else _FIRST_SOLVE))
     certain = weights.certain_bound()
