@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from sumbound.errors import InputError
 
 if TYPE_CHECKING:
+    import torch
     from torch import nn
 
     from sumbound.nets.inputs.datasets import Examples
@@ -48,14 +49,26 @@ def add_data_arguments(parser: argparse.ArgumentParser, required: bool = True) -
         metavar="R,G,B",
         help="what they are then divided by (default: the library's, or 1)",
     )
-    add("--device", default="cpu", help="where to compute, such as cuda (default: cpu)")
+    add_device_argument(parser)
+
+
+def add_device_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--device", default="cpu", help="where to compute, such as cuda (default: cpu)")
+
+
+def device_of(args: argparse.Namespace) -> "torch.device":
+    import torch
+
+    try:
+        probe = torch.zeros(1, dtype=torch.float64, device=args.device)
+        probe.item()
+    except (AssertionError, ImportError, RuntimeError, TypeError) as error:
+        raise InputError(f"cannot use the device {args.device}: {str(error)[:200]}") from error
+    return probe.device
 
 
 def on_device(model: "nn.Module", args: argparse.Namespace) -> "nn.Module":
-    try:
-        return model.to(args.device)
-    except (AssertionError, RuntimeError) as error:
-        raise InputError(f"cannot use the device {args.device}: {error}") from error
+    return model.to(device_of(args))
 
 
 def read_data(args: argparse.Namespace, model: "nn.Module", name: str = "") -> "Examples":
@@ -70,6 +83,6 @@ def read_data(args: argparse.Namespace, model: "nn.Module", name: str = "") -> "
     examples = load_data(args.data, model, args.split, steps)
     if args.input_shape and math.prod(args.input_shape) != math.prod(examples.input_shape):
         raise InputError(f"has inputs of shape {examples.input_shape}, not {args.input_shape}", args.data)
-    if (args.mean or args.std) and examples.note == "as stored":
+    if (args.mean or args.std) and examples.steps is None:
         raise InputError("does not hold bytes, which is what --mean and --std apply to", args.data)
     return examples

@@ -12,6 +12,9 @@ from sumbound.nets.capacity.path_norms import ln_lipschitz as ln_lipschitz
 from sumbound.nets.capacity.path_norms import ln_path_metric as ln_path_metric
 from sumbound.nets.capacity.path_norms import ln_path_norm as ln_path_norm
 from sumbound.nets.capacity.path_norms import ln_phi as ln_phi
+from sumbound.nets.certificates.certificate import Certificate as Certificate
+from sumbound.nets.certificates.certificate import certify as certify
+from sumbound.nets.certificates.training import train_to_certify as train_to_certify
 from sumbound.nets.compression.network import Compressed as Compressed
 from sumbound.nets.compression.network import load as load
 from sumbound.nets.compression.sampling import Sample as Sample

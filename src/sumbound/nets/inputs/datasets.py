@@ -30,13 +30,37 @@ class Preprocessing:
     crop: float = 1.0
     interpolation: str = "bilinear"
 
+    def choices(self) -> str:
+        """Every setting that is not the default, in full, but for the shape."""
+        numbers = {"mean": (self.mean, 0), "std": (self.std, 1), "crop": ([self.crop], 1)}
+        words = [
+            f"{name}={','.join(repr(float(value)) for value in values)}"
+            for name, (values, default) in numbers.items()
+            if any(value != default for value in values)
+        ]
+        return " ".join(words + [self.interpolation] * (self.interpolation != "bilinear"))
 
+
+@dataclass(frozen=True, repr=False, eq=False)
 class Examples:
-    """Batches of inputs and labels, which can be gone through again and again."""
+    """Batches of inputs and labels, which can be gone through again and again.
 
-    def __init__(self, count: int, read: Callable[[slice], Tensor], labels: Tensor | None, note: str) -> None:
-        self.count, self.read, self.labels, self.note = count, read, labels, note
-        self.input_shape = tuple(read(slice(1)).shape[1:])
+    `steps` is None where the inputs are used as stored.
+    """
+
+    count: int
+    read: Callable[[slice], Tensor]
+    labels: Tensor | None
+    steps: Preprocessing | None
+
+    @property
+    def input_shape(self) -> tuple[int, ...]:
+        return tuple(self.read(slice(1)).shape[1:])
+
+    @property
+    def note(self) -> str:
+        steps = self.steps
+        return f"bytes / 255, less {[*steps.mean]}, over {[*steps.std]}" if steps else "as stored"
 
     def __iter__(self) -> Iterator[Batch]:
         size = batch_size(self.input_shape)
@@ -75,8 +99,7 @@ def load_data(
         def read(part: slice, arrange: Callable[[Tensor], Tensor] = arrange) -> Tensor:
             return arrange(_normalised(_channels_first(raw(part)), steps, path) if is_bytes else raw(part))
 
-        note = f"bytes / 255, less {[*steps.mean]}, over {[*steps.std]}" if is_bytes else "as stored"
-        examples = Examples(count, read, labels, note)
+        examples = Examples(count, read, labels, steps if is_bytes else None)
         failures.append(model is not None and _failure(model, examples.read(slice(1))))
         if not failures[-1]:
             return examples

@@ -1,0 +1,113 @@
+"""Training for a certificate: few errors from few bits."""
+
+import itertools
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from sumbound.errors import InputError, TargetError
+from sumbound.nets.capacity.margins import margins
+from sumbound.nets.certificates.grid import Grid
+from sumbound.nets.certificates.optimiser import RotatedAdam
+from sumbound.nets.compression.folding import folded
+from sumbound.nets.compression.network import Compressed, packed
+from sumbound.nets.compression.sampling import whole_number
+from sumbound.nets.graph import Graph, example_tensor, record
+from sumbound.nets.inputs.batches import Data, batches
+
+BATCH = 128
+ROUND = 50  # Steps between new prices, new batches and the fixing of more weights.
+NATS_A_BIT = 2.5
+RATE, STEP_RATE = 0.1, 0.01
+UNIFORM_SHARE = 0.25
+# As shares of the run.
+PENALTY_FULL, FIXING_STARTS, FIXING_ENDS = 0.2, 0.5, 0.98
+
+
+@torch.inference_mode(False)
+@torch.no_grad()
+def train_to_certify(
+    model: nn.Module, data: Data, steps: int = 20_000, penalty: float = 1.0, seed: int = 0
+) -> Compressed:
+    """Train a copy of a small classifier, with rounding in the loop and a penalty on the length of its code.
+
+    The first half of the steps learns the weights and each tensor's grid under rounding noise. The second
+    fixes the weights to the grid a few at a time, while the others make up for them.
+    A larger `penalty` gives a shorter code and more errors. The data are held in memory.
+    """
+    steps = whole_number("steps", steps, 10**9)
+    if not 0 <= penalty < math.inf:
+        raise InputError(f"the penalty must be a number from 0, not {penalty}")
+    whole, learned, x, y = _prepared(model, data)
+    grid, rng = Grid(learned), torch.Generator().manual_seed(seed)
+    shapes = [(len(t), t[0].numel()) if t.ndim else (1, 1) for t in learned.tensors.values()]
+    weight_optimiser = RotatedAdam(shapes, grid.weights)
+    step_optimiser = RotatedAdam([(1, 1)] * len(shapes), grid.ln_steps)
+    hardness = torch.ones(len(x), device=x.device)
+
+    for step in range(steps):
+        progress = step / steps
+        if step % ROUND == 0:
+            grid.reprice()
+            chosen, importance = _draw_batches(hardness, rng)
+            if progress >= FIXING_STARTS:
+                grid.fix(min(1, (progress - FIXING_STARTS) / (FIXING_ENDS - FIXING_STARTS)) ** 0.5)
+        batch, noise = chosen[step % ROUND], grid.noise(rng)
+        with torch.enable_grad():
+            weights = (grid.weights + noise).requires_grad_()
+            ln_right = _ln_right(grid.network(weights)(x[batch]), y[batch])
+        # The loss (1 - p^q) / q starts as cross-entropy, and comes to give up on hopeless examples.
+        pull = (min(0.5, progress) * ln_right).exp()
+        hardness[batch] = (hardness[batch] - pull * ln_right.expm1()) / 2
+        (by_loss,) = torch.autograd.grad(ln_right, weights, -pull * importance[step % ROUND])
+        if not by_loss.isfinite().all():
+            raise TargetError("training diverged: scale the inputs to about 1")
+        by_bits = grid.bits_gradient() * (NATS_A_BIT * penalty / len(x) * min(1, progress / PENALTY_FULL))
+        if progress < FIXING_STARTS:
+            by_step = grid.by_tensor(by_loss * noise - by_bits * grid.weights)
+            grid.ln_steps -= (
+                STEP_RATE * (1 - 0.8 * progress / FIXING_STARTS) * step_optimiser.direction(by_step)
+            )
+        rate = RATE * min(1, (step + 1) / 100) * (1 - 0.9 * progress)
+        grid.weights -= rate * grid.free * weight_optimiser.direction((by_loss + by_bits) * grid.free)
+    return Compressed(packed(whole, grid.counts()), like=example_tensor(model))
+
+
+def _prepared(model: nn.Module, data: Data) -> tuple[Graph, Graph, Tensor, Tensor]:
+    """The graph, its part from the first weights on, and the inputs to that part with their labels."""
+    stream = batches(data, example_tensor(model).float() if isinstance(model, nn.Module) else None)
+    first = next(stream)
+    graph = folded(record(model, first[0].shape[1:]))
+    if not graph.tensors:
+        raise InputError("the model has no weights to train")
+    start = 0
+    while not graph.nodes[start + 1].tensors and not any(
+        graph.nodes[start].name in node.inputs for node in graph.nodes[start + 2 :]
+    ):
+        start += 1
+    fixed, inputs, labels = Graph(graph.nodes[: start + 1], {}), [], []
+    for x, y in itertools.chain([first], stream):
+        if y is None:
+            raise InputError("training needs labelled data")
+        margins(graph(x[:1]).flatten().expand(len(y), -1), y)  # Refuses labels that the outputs lack.
+        inputs.append(fixed(x))
+        labels.append(y.clamp(min=0))
+    return graph, Graph(graph.nodes[start:], graph.tensors), torch.cat(inputs), torch.cat(labels)
+
+
+def _draw_batches(hardness: Tensor, rng: torch.Generator) -> tuple[Tensor, Tensor]:
+    """A round's examples, the hard ones more often, and weights that keep each batch's mean unbiased."""
+    shares = hardness.double().cpu() + 1e-12
+    shares = (1 - UNIFORM_SHARE) * shares / shares.sum() + UNIFORM_SHARE / len(shares)
+    draws = torch.rand(ROUND, BATCH, generator=rng, dtype=torch.float64)
+    chosen = torch.searchsorted(shares.cumsum(0)[:-1], draws)
+    return chosen.to(hardness.device), (1 / (shares[chosen] * len(shares) * BATCH)).to(hardness)
+
+
+def _ln_right(outputs: Tensor, labels: Tensor) -> Tensor:
+    scores = outputs.reshape(len(outputs), -1)
+    return -F.cross_entropy(
+        F.pad(scores, (1, 0)) if scores.shape[1] == 1 else scores, labels, reduction="none"
+    )
