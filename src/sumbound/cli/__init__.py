@@ -19,7 +19,7 @@ COMMANDS = {
     "certify": "bound the true error of a compressed network",
     "reproduce": "redraw the experiments of the two papers",
 }
-NETS_EXTRA = {"constriction", "onnx", "PIL", "safetensors", "timm", "torch", "torchvision"}
+NETS_EXTRA = {"constriction", "onnx", "onnxscript", "PIL", "safetensors", "timm", "torch", "torchvision"}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
