@@ -15,7 +15,7 @@ def compare(name, graph, entry, args):
     start = time.monotonic()
     result = sumbound.count(graph, time=args.time, seed=args.seed)
     seconds = time.monotonic() - start
-    lower, upper = (math.nan, math.nan) if args.no_peer else pygms_peer.interval(graph, args.time)
+    lower, upper = pygms_peer.interval(graph, args.peer_time) if args.peer_time else (math.nan, math.nan)
     held = entry and corpus.holds(entry, result.ln_lower, result.ln_upper)
     corpus.print_row(
         name,
@@ -35,7 +35,7 @@ def main():
     parser.add_argument("--only", nargs="+", default=[""], help="parts of the names to run")
     parser.add_argument("--time", type=float, default=10)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--no-peer", action="store_true")
+    parser.add_argument("--peer-time", type=float, default=10, help="0 leaves pyGMs out")
     args = parser.parse_args()
     if args.folder:
         entries = corpus.instances(args.folder, "uai")

@@ -2,12 +2,12 @@
 
 pyGMs has no anytime driver, so this one is written to serve it well: it tightens mini-buckets of
 growing size for 70% of the time, and then samples from the best. The ends are those of Liu, Fisher and
-Ihler (2015): empirical Bernstein bounds, and Markov's inequality where that is better.
+Ihler (2015): empirical Bernstein bounds, and Markov's inequality where that is better. pyGMs is given
+the simplified graph and an elimination order for free, as its own search can take all of its time.
 """
 
 import math
 import multiprocessing
-import os
 import time
 import warnings
 
@@ -15,6 +15,9 @@ import numpy as np
 import psutil
 import pygms
 from pygms.wmb import WMB
+
+from sumbound.sums.elimination.ordering import first_orders
+from sumbound.sums.elimination.plan import split_plan
 
 
 def _ends(ln_weights, ln_most, failure):
@@ -27,8 +30,8 @@ def _ends(ln_weights, ln_most, failure):
     return lower, ln_most + min(0, math.log(shares.mean() + radius))
 
 
-def _work(graph, seconds, failure, ends):
-    warnings.simplefilter("ignore")
+def _model(graph):
+    """pyGMs' model, with each table scaled to at most 1, and the logarithm of the scale."""
     variables = [pygms.Var(index, size) for index, size in enumerate(graph.sizes.tolist())]
     factors = [pygms.Factor([variable], 1.0) for variable in variables]
     constant = 0.0
@@ -37,11 +40,12 @@ def _work(graph, seconds, failure, ends):
         if len(scope):
             values = np.exp(table - table.max()).transpose(np.argsort(scope))
             factors.append(pygms.Factor([variables[index] for index in sorted(scope)], values))
-    model = pygms.GraphModel(factors)
+    return pygms.GraphModel(factors), constant
+
+
+def _work(model, order, seconds, failure, ends):
+    warnings.simplefilter("ignore")
     start = time.monotonic()
-    # Its least-fill takes longer than the whole run on large dense graphs.
-    quick = len(graph.scopes) ** 2 / len(variables) > 1e5
-    order = list(range(len(variables))) if quick else pygms.eliminationOrder(model, "minfill")[0]
     best, ln_most, cost = None, math.inf, 0.0
     for bits in range(8, 28, 4):
         began = time.monotonic()
@@ -51,10 +55,10 @@ def _work(graph, seconds, failure, ends):
         bound = buckets.msgForward(1.0, 0.1)
         exact = all(len(bucket) <= 1 for bucket in buckets.buckets)
         for _ in range(8):
-            if bound + constant < ends[1]:
-                ends[1] = bound + constant
+            if bound < ends[1]:
+                ends[1] = bound
             if exact and math.isfinite(bound):
-                ends[0] = bound + constant
+                ends[0] = bound
                 return
             if not math.isfinite(bound) or time.monotonic() > start + 0.7 * seconds:
                 break
@@ -69,22 +73,20 @@ def _work(graph, seconds, failure, ends):
         ln_weights.append(model.logValue(state) - ln_proposal)
         if len(ln_weights) < 100 or len(ln_weights) % 50 == 0:
             lower, upper = _ends(ln_weights, ln_most, failure)
-            ends[:] = lower + constant, min(ends[1], upper + constant)
+            ends[:] = lower, min(ends[1], upper)
 
 
 def interval(graph, seconds=10, confidence=0.95, memory=4e9):
-    """The ends that pyGMs reaches. It is given the graph after sumbound's simplification."""
+    """The ends that pyGMs reaches."""
     reduction = graph.simplify(1)
     if not reduction.parts:
         return reduction.ln_factor, reduction.ln_factor
     context = multiprocessing.get_context("fork")
     ends = context.Array("d", [-math.inf, math.inf], lock=False)
-
-    def quietly():
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
-        _work(reduction.parts[0], seconds, 1 - confidence, ends)
-
-    process = context.Process(target=quietly)
+    (part,) = reduction.parts
+    model, constant = _model(part)
+    order = min(first_orders(part), key=lambda order: split_plan(part, order, 4096).splits).tolist()
+    process = context.Process(target=_work, args=(model, order, seconds, 1 - confidence, ends))
     process.start()
     deadline = time.monotonic() + seconds + 0.5
     while process.is_alive() and time.monotonic() < deadline:
@@ -93,4 +95,4 @@ def interval(graph, seconds=10, confidence=0.95, memory=4e9):
         process.join(0.1)
     process.kill()
     process.join()
-    return ends[0] + reduction.ln_factor, ends[1] + reduction.ln_factor
+    return ends[0] + constant + reduction.ln_factor, ends[1] + constant + reduction.ln_factor

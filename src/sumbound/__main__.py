@@ -1,3 +1,3 @@
-from sumbound.cli import main
+from sumbound.cli import console
 
-raise SystemExit(main())
+raise SystemExit(console())

@@ -6,10 +6,11 @@ one is imported, and it keeps heavy imports inside `run`, so that `--help` is qu
 
 import argparse
 import importlib
+import signal
 import sys
 from collections.abc import Sequence
 
-from sumbound.cli.common import complain
+from sumbound.cli.common import INTERRUPTED, complain
 from sumbound.errors import SumboundError
 
 COMMANDS = {
@@ -45,4 +46,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         advice = f'this command needs {error.name}: run pip install ".[nets]" in a clone of sumbound'
         return complain(SumboundError(advice))
     except KeyboardInterrupt:
-        return 130
+        return INTERRUPTED
+
+
+def console() -> int:
+    """`main` as a program of its own, where SIGTERM ends a command as cleanly as Ctrl-C does."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    return main()

@@ -9,6 +9,8 @@ from typing import Any
 from sumbound.display import jsonable
 from sumbound.errors import InternalError
 
+INTERRUPTED = 130
+
 
 def add_output_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON object a result, a line each")

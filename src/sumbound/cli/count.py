@@ -1,14 +1,11 @@
 """`sumbound count`."""
 
 import argparse
-import signal
 import sys
-import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from sumbound.cli.common import add_output_arguments, complain, print_json, write_report
+from sumbound.cli.common import INTERRUPTED, add_output_arguments, complain, print_json, write_report
 from sumbound.errors import InputError, SumboundError
 
 if TYPE_CHECKING:
@@ -16,6 +13,7 @@ if TYPE_CHECKING:
     from sumbound.sums.problems.base import Problem
 
 _COUNT_OPTIONS = ("time", "confidence", "methods", "samples", "seed", "jobs", "memory", "width")
+_LEAST_SHARE_OF_TIME = 0.25
 _LOAD_OPTIONS = ("evidence", "format", "sample", "symmetric", "beta", "convention")
 
 
@@ -43,22 +41,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--convention", choices=["physics", "dimod"], help="attractive is J > 0 in physics, J < 0 in dimod")
 
 
-@contextmanager
-def _terminate_as_interrupt() -> Iterator[None]:
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, previous)
-
-
 def _show_progress(result: "Result") -> None:
     from sumbound.sums.driver.result import outward
 
-    line = f"{result.seconds:6.1f} s  ln Z in {outward(result.ln_lower, result.ln_upper)}  width {result.width:.3g}"
+    interval = outward(result.ln_lower, result.ln_upper)
+    line = f"{result.seconds:6.1f} s  ln Z in {interval}  width {result.width:.3g}"
     print(f"\r\x1b[K{line}", end="", file=sys.stderr, flush=True)
 
 
@@ -75,52 +62,73 @@ def _print(args: argparse.Namespace, name: str, problem: "Problem", result: "Res
         )
 
 
+class _File(NamedTuple):
+    name: str
+    problem: "Problem"
+    seconds_reading: float
+
+
+def _read(args: argparse.Namespace, codes: list[int]) -> Iterator[_File]:
+    from sumbound import load
+    from sumbound.sums import clock
+
+    for name in args.files:
+        start = clock.now()
+        try:
+            problem = load(name, **{option: getattr(args, option) for option in _LOAD_OPTIONS})
+        except (SumboundError, OSError) as error:
+            codes.append(complain(error))
+        except MemoryError:
+            codes.append(complain(InputError("there is not enough memory to read it", name)))
+        else:
+            yield _File(name, problem, clock.now() - start)
+
+
+def _count(file: _File, options: dict[str, Any]) -> "Result | SumboundError":
+    from sumbound import count
+
+    on_terminal = sys.stderr.isatty()
+    time = max(options["time"] - file.seconds_reading, _LEAST_SHARE_OF_TIME * options["time"])
+    try:
+        return count(
+            file.problem, **{**options, "time": time}, progress=_show_progress if on_terminal else None
+        )
+    except SumboundError as error:
+        return error
+    finally:
+        print("\r\x1b[K" * on_terminal, end="", file=sys.stderr)
+
+
+def _outcomes(
+    args: argparse.Namespace, options: dict[str, Any], codes: list[int]
+) -> Iterator[tuple[_File, "Result | SumboundError"]]:
+    from sumbound import count_each
+
+    if args.cluster and len(args.files) > 1:
+        files = list(_read(args, codes))
+        return zip(files, count_each((file.problem for file in files), **options), strict=True)
+    return ((file, _count(file, options)) for file in _read(args, codes))
+
+
 def run(args: argparse.Namespace) -> int:
-    from sumbound import count, count_each, load
     from sumbound.sums.driver.options import Options
 
     if args.json and args.competition:
         raise InputError("choose one of --json and --competition")
-    options: dict[str, Any] = {name: getattr(args, name) for name in _COUNT_OPTIONS}
+    options = {name: getattr(args, name) for name in _COUNT_OPTIONS}
     Options.checked(**options)
     results: dict[str, Result] = {}
     codes = [0]
-
-    def problems() -> Iterator[tuple[str, "Problem"]]:
-        for name in args.files:
-            try:
-                yield name, load(name, **{option: getattr(args, option) for option in _LOAD_OPTIONS})
-            except (SumboundError, OSError) as error:
-                codes.append(complain(error))
-
-    def count_here(problem: "Problem") -> "Result | SumboundError":
-        on_terminal = sys.stderr.isatty()
-        try:
-            return count(
-                problem, cluster=args.cluster, progress=_show_progress if on_terminal else None, **options
-            )
-        except SumboundError as error:
-            return error
-        finally:
-            print("\r\x1b[K" * on_terminal, end="", file=sys.stderr)
-
-    with _terminate_as_interrupt():
-        try:
-            if args.cluster and len(args.files) > 1:
-                named = list(problems())
-                counted = count_each((problem for _, problem in named), cluster=args.cluster, **options)
-                outcomes: Any = zip(named, counted, strict=True)
-            else:
-                outcomes = ((pair, count_here(pair[1])) for pair in problems())
-            for (name, problem), outcome in outcomes:
-                if isinstance(outcome, SumboundError):
-                    codes.append(complain(outcome, about=name))
-                    continue
-                results[name] = outcome
-                _print(args, name, problem, outcome)
-                if outcome.stopped == "interrupt":
-                    break
-        except KeyboardInterrupt:
-            codes.append(130)
+    try:
+        for file, outcome in _outcomes(args, {**options, "cluster": args.cluster}, codes):
+            if isinstance(outcome, SumboundError):
+                codes.append(complain(outcome, about=file.name))
+                continue
+            results[file.name] = outcome
+            _print(args, file.name, file.problem, outcome)
+            if outcome.stopped == "interrupt" and file.name != args.files[-1]:
+                raise KeyboardInterrupt
+    except KeyboardInterrupt:
+        codes.append(INTERRUPTED)
     write_report(args, results)
     return 1 if 1 in codes else max(codes)

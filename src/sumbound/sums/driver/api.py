@@ -1,6 +1,6 @@
 """`count` and `count_each`."""
 
-import functools
+import dataclasses
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -48,15 +48,19 @@ def count(
     options.check_kind(problem)
     with connect(executor, cluster, options.jobs) as pool:
         if pool and pool.share and jobs is None:
-            options = Options(**{**vars(options), "jobs": pool.size})
+            options = dataclasses.replace(options, jobs=pool.size)
         return Race(problem, options, pool, progress).run()
 
 
-def _count_or_error(make: Callable[[], Any], options: dict[str, Any]) -> Result | SumboundError:
+def _count_or_error(problem: Any, options: dict[str, Any]) -> Result | SumboundError:
     try:
-        return count(make(), **options)
+        return count(problem, **options)
     except SumboundError as error:
         return error
+
+
+def _count_pickled(pickled: bytes, options: dict[str, Any]) -> Result | SumboundError:
+    return _count_or_error(cloudpickle.loads(pickled), options)
 
 
 def count_each(
@@ -65,17 +69,21 @@ def count_each(
     """The result of each problem in order, or the error that it raised. Options are as for `count`.
 
     On an executor or a cluster each problem is one task, which has one core unless `jobs` says more.
+    After Ctrl-C no further problem is started.
     """
     with connect(executor, cluster, cores()) as pool:
         if pool is None:
             for problem in problems:
-                yield _count_or_error(functools.partial(as_problem, problem), options)
-        else:
-            options["jobs"] = options.get("jobs") or 1
-            makers = (functools.partial(cloudpickle.loads, cloudpickle.dumps(one)) for one in problems)
-            futures = [pool.executor.submit(_count_or_error, make, options) for make in makers]
-            try:
-                yield from (future.result() for future in futures)
-            finally:
-                for future in futures:
-                    future.cancel()
+                yield (outcome := _count_or_error(problem, options))
+                if isinstance(outcome, Result) and outcome.stopped == "interrupt":
+                    return
+            return
+        options["jobs"] = options.get("jobs") or 1
+        futures = [pool.executor.submit(_count_pickled, cloudpickle.dumps(one), options) for one in problems]
+        try:
+            for future in futures:
+                error = future.exception()
+                yield SumboundError(f"its worker failed: {error!r}") if error else future.result()
+        finally:
+            for future in futures:
+                future.cancel()

@@ -101,6 +101,9 @@ class Part:
 
 
 class Ledger:
+    parts: list[Part]
+    _reduction: Reduction
+
     def __init__(self, problem: Problem, confidence: float, seed: int) -> None:
         self.start = clock.now()
         self.notes: list[str] = []
@@ -109,7 +112,8 @@ class Ledger:
         self.open(Reduction([problem], whole_factor=1))
 
     def open(self, reduction: Reduction) -> None:
-        self.parts, self._reduction = [Part(problem) for problem in reduction.parts], reduction
+        # One step, as Ctrl-C is allowed here.
+        vars(self).update(parts=[Part(problem) for problem in reduction.parts], _reduction=reduction)
 
     @property
     def seconds(self) -> float:

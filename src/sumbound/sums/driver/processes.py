@@ -78,8 +78,8 @@ def _spawn(job: Job) -> tuple[psutil.Popen, Any]:
     key = secrets.token_bytes(32)
     with Listener(authkey=key) as listener:
         process = psutil.Popen([sys.executable, "-m", __name__], stdin=subprocess.PIPE)
-        with process.stdin:
-            cloudpickle.dump((listener.address, key, sys.path), process.stdin)
+        cloudpickle.dump((listener.address, key, sys.path), process.stdin)
+        process.stdin.flush()
         connection = listener.accept()
     connection.send_bytes(cloudpickle.dumps(job))
     return process, connection
@@ -116,10 +116,18 @@ class Worker:
 
     def reap(self) -> None:
         self._process.wait()
+        if lifeline := getattr(self._process, "stdin", None):
+            lifeline.close()
+
+
+def _exit_with_parent() -> NoReturn:
+    os.read(0, 1)
+    os._exit(0)
 
 
 if __name__ == "__main__":
     address, authkey, sys.path[:] = cloudpickle.load(sys.stdin.buffer)
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
     link = Client(address, authkey=authkey)
     threadpoolctl.threadpool_limits(1)
     _work(cloudpickle.loads(link.recv_bytes()), link)

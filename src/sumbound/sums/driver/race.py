@@ -1,5 +1,6 @@
 """The loop that owns the clock, the failure budget, the memory limit and the rules for stopping."""
 
+import dataclasses
 import math
 import zlib
 from collections import Counter
@@ -11,6 +12,7 @@ import psutil
 
 from sumbound.sums import clock
 from sumbound.sums.driver import jobs, schedule
+from sumbound.sums.driver.interrupts import Interrupts
 from sumbound.sums.driver.ledger import Ledger, Part
 from sumbound.sums.driver.options import Options, cores
 from sumbound.sums.driver.processes import import_lock, private_bytes
@@ -36,19 +38,24 @@ class Race:
         self.tasks: list[Task] = []
         self.failure_left = 1 - options.confidence
         self.loaded: set[str] = set()
+        self.interrupts = Interrupts()
         self.own_memory = private_bytes(psutil.Process())
 
     def run(self) -> Result:
-        try:
-            self._plan()
-            stopped = self._loop()
-        except KeyboardInterrupt:
-            stopped = "interrupt"
-        finally:
-            self._close()
-        self.ledger.mark()
-        result = self.ledger.result(stopped)
-        return self.ledger.result("exact") if result.exact and stopped != "interrupt" else result
+        with self.interrupts.held():
+            try:
+                with self.interrupts.allowed():
+                    self._plan()
+                stopped = self._loop()
+            except KeyboardInterrupt:
+                stopped = "interrupt"
+            finally:
+                self._close()
+            self.ledger.mark()
+            if stopped == "interrupt" or self.interrupts.pending:
+                return self.ledger.result("interrupt")
+            result = self.ledger.result(stopped)
+            return dataclasses.replace(result, stopped="exact") if result.exact else result
 
     @property
     def left(self) -> float:
@@ -74,7 +81,8 @@ class Race:
         last = reweighed = -math.inf
         while True:
             if self.ledger.mark() and self.progress:
-                self.progress(self.ledger.result("running"))
+                with self.interrupts.allowed():
+                    self.progress(self.ledger.result("running"))
             if stopped := self._reason_to_stop():
                 return stopped
             loading = self._admit()
@@ -113,6 +121,8 @@ class Race:
         return not (part.missed and task.method.risk)
 
     def _reason_to_stop(self) -> str | None:
+        if self.interrupts.pending:
+            return "interrupt"
         for task in self.tasks:
             if not task.over and not self._is_needed(task):
                 task.end()
@@ -134,7 +144,7 @@ class Race:
         ready = [task for task in ready if task.method.steady] or ready
         for task in ready:
             if task.method.module not in self.loaded:
-                with import_lock, clock.loading():
+                with self.interrupts.allowed(), import_lock, clock.loading():
                     jobs.load(task.method)
                 self.loaded.add(task.method.module)
                 return True
@@ -148,7 +158,9 @@ class Race:
     def _budget(self, task: Task, alive: list[Task]) -> Budget:
         """The task's allowances. Its share of the failure budget is fixed here, before it draws."""
         options, method = self.options, task.method
-        risks = sum(other.method.risk for other in alive if not other.started)
+        # The share of a task that never started goes to the others, unless timing must not matter.
+        claimants = alive if options.samples is None else self.tasks
+        risks = sum(other.method.risk for other in claimants if not other.started)
         failure = self.failure_left * method.risk / risks if method.risk else 0.0
         self.failure_left -= failure
         beside_steady = not method.steady and any(other.method.steady for other in alive)

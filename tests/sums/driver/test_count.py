@@ -1,0 +1,149 @@
+import math
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from problems import KINDS, mean_field_magnet, rank_one_matrix
+from reference import holds, most_misses
+
+import sumbound
+from sumbound.sums.driver import processes
+from sumbound.sums.driver.task import Task
+
+pytestmark = pytest.mark.usefixtures("no_stray_process")
+
+
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "oracle"])
+def test_small_problems_are_exact(kind):
+    for seed in range(12):
+        problem, ln_z = KINDS[kind](np.random.default_rng(seed))
+        result = sumbound.count(problem, time=60, seed=seed)
+        assert result.exact and result.certain and result.stopped == "exact" and not result.notes
+        assert holds(result, ln_z) and result.width < 1e-7
+
+
+@pytest.mark.parametrize("confidence", [0.5, 0.95])
+def test_miss_rate_at_all_moments_together(confidence):
+    trials, misses, random_ends = 20, 0, 0
+    for seed in range(trials):
+        random = np.random.default_rng(seed)
+        if seed % 4 == 0:
+            problem, ln_z = rank_one_matrix(random, 60)
+        elif seed % 4 == 1:
+            problem, ln_z = KINDS["oracle"](random)
+        else:
+            problem, ln_z = mean_field_magnet(55, random.uniform(-0.03, 0.03), random.uniform(-0.3, 0.3))
+        result = sumbound.count(
+            problem, time=10 ** random.uniform(-2, -0.3), confidence=confidence, seed=seed
+        )
+        misses += bool(result.notes) or not all(holds(moment, ln_z) for moment in result.history)
+        random_ends += not result.certain
+        assert result.ln_lower <= result.ln_estimate <= result.ln_upper
+    assert random_ends and misses <= most_misses(trials, 1 - confidence)
+
+
+@pytest.mark.parametrize("samples", [None, 2])
+def test_the_shares_of_failure_add_up(samples, monkeypatch):
+    shares, start = [], Task.start
+    monkeypatch.setattr(
+        Task, "start", lambda task, budget: (shares.append(budget.failure), start(task, budget))
+    )
+    magnet, _ = mean_field_magnet(55, 0.01)
+    two_magnets = sumbound.Ising(np.zeros(110), np.kron(np.eye(2), 0.01 * (1 - np.eye(55))))
+    for problem in magnet, two_magnets:
+        shares.clear()
+        sumbound.count(problem, time=0.4, confidence=0.9, samples=samples)
+        assert sum(shares) == pytest.approx(0.1, abs=1e-15)
+
+
+def test_an_instant_still_gives_an_interval():
+    magnet, ln_z = mean_field_magnet(60, 0.01)
+    result = sumbound.count(magnet, time=1e-9)
+    assert holds(result, ln_z) and math.isfinite(result.width) and result.stopped == "time"
+
+
+def test_it_narrows_to_the_width_and_reports_progress():
+    (magnet, ln_z), seen = mean_field_magnet(60, 0.01, 0.1), []
+    result = sumbound.count(magnet, time=120, width=0.1, confidence=0.9999, seed=0, progress=seen.append)
+    assert result.stopped == "width" and result.width <= 0.1 and holds(result, ln_z)
+    assert len(seen) > 2 and all(later.width < earlier.width for earlier, later in pairwise(seen))
+    assert result.methods[result.lower_method].ln_lower == result.ln_lower
+    assert result.methods[result.upper_method].ln_upper == result.ln_upper
+
+
+@pytest.mark.parametrize("method", ["rademacher", "gumbel", "annealing", "importance"])
+def test_a_seed_and_samples_fix_the_result_whatever_the_jobs(method):
+    magnet, _ = mean_field_magnet(55, 0.01, 0.1)
+    one, three = (
+        sumbound.count(magnet, time=100 * jobs, methods=[method], samples=6, seed=1, jobs=jobs)
+        for jobs in (1, 3)
+    )
+    assert one.stopped == "finished" and not one.certain
+    assert (one.ln_lower, one.ln_upper, one.ln_estimate) == (
+        three.ln_lower,
+        three.ln_upper,
+        three.ln_estimate,
+    )
+
+
+def test_cases_with_known_answers():
+    unary = sumbound.FactorGraph([2] * 400, [([index], [1000, 1000]) for index in range(400)])
+    assert sumbound.count(unary).ln_estimate == pytest.approx(3040.360984, abs=1e-6)
+    assert sumbound.count(sumbound.CNF([range(1, 71)])).count == 2**70 - 1
+    nothing = sumbound.count(sumbound.FactorGraph([2], [([0], [1, 0])], evidence={0: 1}))
+    assert nothing.exact and nothing.count == 0 and nothing.ln_upper == nothing.ln_estimate == -math.inf
+    magnet, ln_z = mean_field_magnet(40, 0.1)
+    assert ln_z == pytest.approx(78.709598, abs=1e-6)
+    result = sumbound.count(magnet, time=120, width=0.5, memory=0.3, confidence=0.9999, seed=0)
+    assert holds(result, ln_z) and result.width <= 0.5
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"time": 0}, "time must be a positive"),
+        ({"time": math.nan}, "time must be a positive"),
+        ({"confidence": 95}, "strictly between 0 and 1"),
+        ({"samples": 1.5}, "samples must be a positive integer"),
+        ({"seed": -1}, "seed must be a non-negative integer"),
+        ({"methods": ["guess"]}, "there is no method 'guess'"),
+        ({"methods": ["glynn"]}, "does not apply"),
+    ],
+)
+def test_bad_options_are_named(options, cause):
+    with pytest.raises(sumbound.InputError, match=cause):
+        sumbound.count(mean_field_magnet(3, 1)[0], **options)
+
+
+def test_count_each_goes_on_after_an_error():
+    first, error, last = sumbound.count_each([sumbound.CNF([[1, 2]]), object(), np.ones((3, 3))])
+    assert (first.count, last.count) == (3, 6) and isinstance(error, sumbound.InputError)
+
+
+def test_several_threads_may_count_at_once():
+    cases = [KINDS["Ising"](np.random.default_rng(seed)) for seed in range(6)]
+    with ThreadPoolExecutor(3) as threads:
+        results = threads.map(lambda case: sumbound.count(case[0], time=60), cases)
+    assert all(result.exact and holds(result, ln_z) for result, (_, ln_z) in zip(results, cases, strict=True))
+
+
+def test_workers_that_are_not_forked_give_the_same(monkeypatch):
+    problem, _ = KINDS["oracle"](np.random.default_rng(0))
+    options = {"time": 120, "methods": ["rademacher"], "samples": 20, "seed": 0, "jobs": 1}
+    forked = sumbound.count(problem, **options)
+    monkeypatch.setattr(processes, "FORK", False)
+    spawned = sumbound.count(problem, **options)
+    assert (spawned.ln_lower, spawned.ln_upper) == (forked.ln_lower, forked.ln_upper) and not spawned.certain
+
+
+def test_a_script_needs_no_main_guard_and_no_pytorch(tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text(
+        "import sys, numpy, sumbound\n"
+        "print('once')\n"
+        "print(sumbound.count(sumbound.Permanent(numpy.ones((9, 9))), time=60).count, 'torch' in sys.modules)\n"
+    )
+    assert subprocess.check_output([sys.executable, script], text=True).split() == ["once", "362880", "False"]

@@ -1,0 +1,100 @@
+import math
+import os
+import signal
+import time
+
+import numpy as np
+import pytest
+from problems import KINDS, mean_field_magnet
+from reference import holds
+
+import sumbound
+from sumbound.confidence import MeanSequence
+from sumbound.sums.driver import processes
+from sumbound.sums.driver.ledger import Part
+from sumbound.sums.methods.protocol import Bound
+
+pytestmark = pytest.mark.usefixtures("no_stray_process")
+FIXED = {"time": 120, "methods": ["rademacher"], "samples": 40, "seed": 0, "jobs": 2}
+
+
+def with_mishap(problem, mishap):
+    def maximise(bonuses):
+        mishap(bonuses)
+        return problem.maximise(bonuses)
+
+    return sumbound.OracleProblem(problem.sizes, maximise, problem.ln_least)
+
+
+@pytest.mark.parametrize(("owner", "name"), [(MeanSequence, "add"), (processes, "_fork"), (Part, "add")])
+def test_ctrl_c_at_an_awkward_point_gives_a_sound_interval(owner, name, monkeypatch):
+    original, finished = getattr(owner, name), []
+
+    def interrupted(*args):
+        value = original(*args)
+        if args[1:2] != ("trivial",):
+            signal.raise_signal(signal.SIGINT)
+            finished.append(True)
+        return value
+
+    monkeypatch.setattr(owner, name, interrupted)
+    magnet, ln_z = mean_field_magnet(55, 0.01)
+    result = sumbound.count(magnet, time=120, methods=["spectral"], confidence=0.9999, seed=0)
+    assert finished and result.stopped == "interrupt" and holds(result, ln_z)
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+
+def test_ctrl_c_ends_a_batch():
+    def interrupt(result):
+        signal.raise_signal(signal.SIGINT)
+
+    magnet, _ = mean_field_magnet(55, 0.01)
+    (result,) = sumbound.count_each([magnet, magnet], progress=interrupt)
+    assert result.stopped == "interrupt"
+
+
+def test_a_killed_worker_changes_nothing(tmp_path):
+    problem, _ = KINDS["oracle"](np.random.default_rng(1))
+    calls = tmp_path / "calls"
+
+    def die_once(bonuses):
+        with calls.open("ab", buffering=0) as file:
+            file.write(b".")
+            if file.tell() == 30:
+                os.kill(os.getpid(), signal.SIGKILL)
+
+    hurt, whole = sumbound.count(with_mishap(problem, die_once), **FIXED), sumbound.count(problem, **FIXED)
+    assert calls.stat().st_size > 40 and not hurt.notes
+    assert (hurt.ln_lower, hurt.ln_upper) == (whole.ln_lower, whole.ln_upper)
+
+
+def test_workers_that_always_crash_leave_a_note():
+    problem, ln_z = KINDS["oracle"](np.random.default_rng(1))
+    result = sumbound.count(with_mishap(problem, lambda bonuses: os._exit(1)), **FIXED)
+    assert holds(result, ln_z) and result.notes == ("rademacher stopped early: a worker crashed",)
+
+
+def test_a_worker_past_the_memory_limit_is_stopped():
+    problem, ln_z = KINDS["oracle"](np.random.default_rng(1))
+    greedy = with_mishap(problem, lambda bonuses: (np.ones(30_000_000), time.sleep(100)))
+    result = sumbound.count(greedy, memory=0.1, **FIXED)
+    assert holds(result, ln_z) and result.notes == ("rademacher stopped early: it reached the memory limit",)
+
+
+def test_a_solve_that_never_returns_cannot_hold_up_the_answer():
+    problem, ln_z = KINDS["oracle"](np.random.default_rng(1))
+    result = sumbound.count(with_mishap(problem, lambda bonuses: time.sleep(1000)), time=0.1)
+    assert holds(result, ln_z) and result.stopped == "time"
+
+
+def test_crossed_ends_are_never_clipped():
+    part = Part(sumbound.OracleProblem([2], max))
+    part.add("proof", Bound(1.0, 5.0))
+    part.add("luck", Bound(2.0, 3.0, certain=False))
+    assert (part.lower.value, part.upper.value, part.missed) == (2.0, 3.0, False)
+    part.add("luck", Bound(4.0, certain=False))
+    assert (part.lower.value, part.upper.value, part.missed) == (1.0, 5.0, True)
+    with pytest.raises(sumbound.InternalError, match="proven ends cross"):
+        part.add("fault", Bound(6.0))
+    with pytest.raises(sumbound.InternalError, match="gave the ends"):
+        part.add("fault", Bound(math.nan))
