@@ -152,9 +152,11 @@ def climb(layout: Layout, tables: Floats, point: Ints, sweeps: int) -> float:
     entries = layout.table_starts[:-1].copy()
     for slot in range(len(layout.scopes)):
         entries[layout.factor_of[slot]] += layout.strides[slot] * point[layout.scopes[slot]]
+    stale = np.ones(len(point), np.bool_)
     for _ in range(sweeps):
-        changed = False
         for variable in range(len(point)):
+            if not stale[variable]:
+                continue
             first, end = layout.slot_starts[variable], layout.slot_starts[variable + 1]
             size, before, most = layout.sizes[variable], point[variable], -math.inf
             now = before
@@ -169,9 +171,12 @@ def climb(layout: Layout, tables: Floats, point: Ints, sweeps: int) -> float:
                     value += tables[entries[layout.factor_of[layout.slots[place]]]]
                 if value > most:
                     most, point[variable] = value, state
-            changed |= point[variable] != before
-        if not changed:
-            break
+            if point[variable] != before:
+                for place in range(first, end):
+                    factor = layout.factor_of[layout.slots[place]]
+                    for slot in range(layout.scope_starts[factor], layout.scope_starts[factor + 1]):
+                        stale[layout.scopes[slot]] = True
+            stale[variable] = False
     total = 0.0
     for entry in entries:
         total += tables[entry]
