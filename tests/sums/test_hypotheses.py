@@ -1,5 +1,7 @@
 import itertools
 import math
+import runpy
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -73,6 +75,8 @@ def test_no_classifier_beats_its_bound_on_random_labels(sharp):
     [
         (lambda: sumbound.HypothesisClass([[1, 0, -1]]), "-1 or"),
         (lambda: sumbound.HypothesisClass([1, -1]), "matrix"),
+        (lambda: sumbound.HypothesisClass(np.array([[1, np.nan]])), "-1 or"),
+        (lambda: sumbound.HypothesisClass(np.array([["a"]])), "-1 or"),
         (lambda: sumbound.HypothesisClass([[1]], [1, 1]), "shape"),
         (lambda: sumbound.HypothesisClass([[1]], [0]), "zero everywhere"),
         (lambda: sumbound.HypothesisClass([[1]]).complexity(scale=0), "scale"),
@@ -86,3 +90,23 @@ def test_no_classifier_beats_its_bound_on_random_labels(sharp):
 def test_bad_input(call, cause):
     with pytest.raises(sumbound.InputError, match=cause):
         call()
+
+
+def test_the_stump_example():
+    example = runpy.run_path(Path(__file__).parents[2] / "examples" / "stumps.py")
+    assert example["test_error"] < example["bounds"].min() < 0.37
+    assert example["least_error"] <= example["errors"].min() and example["fitted_bound"] < 0.37
+    # The listed stumps are among the fitted ones, and the draws are the same.
+    listed, fitted = (example[f"{kind}_complexity"].ordinary.estimate for kind in ("listed", "fitted"))
+    assert listed < fitted < 1.2 * listed
+
+
+def test_one_example_moves_the_weighted_complexity_by_at_most_the_scale():
+    """The step that makes `sharp` valid."""
+    random, cube = np.random.default_rng(3), np.array(list(itertools.product([-1, 1], repeat=4)))
+    for _ in range(50):
+        predictions, ln_prior = random.choice([-1, 1], (3, 4)), -random.exponential(0.3, 3)
+        values = []
+        for predictions[:, 0] in itertools.product([-1, 1], repeat=3):
+            values.append((0.7 * cube @ predictions.T + ln_prior).max(axis=1).mean())
+        assert np.ptp(values) <= 0.7 + 1e-12

@@ -88,11 +88,16 @@ def _count(value: Any, what: str, least: int = 1) -> int:
     return int(value)
 
 
-def _signs(values: ArrayLike, what: str) -> Floats:
-    array = real_array(values, what)
-    if not (np.isin(array, (-1, 1)).all() or np.isin(array, (0, 1)).all()):
+def _signs(values: ArrayLike, what: str) -> np.ndarray:
+    array = values if isinstance(values, np.ndarray) else real_array(values, what)
+    ones = np.asarray(array == 1)
+    if not ((ones | (array == 0)).all() or (ones | (array == -1)).all()):
         raise InputError(f"{what} must be all -1 or +1, or all 0 or 1")
-    return np.where(array > 0, 1.0, -1.0)
+    # Single precision adds up to 2^24 signs exactly, at twice the speed.
+    signs = ones.astype(np.float32 if max(ones.shape, default=0) <= 2**24 else np.float64)
+    signs *= 2
+    signs -= 1
+    return signs
 
 
 class _Class:
@@ -152,10 +157,10 @@ class HypothesisClass(_Class):
         signs = _signs(labels, "labels")
         if signs.shape != (self.examples,):
             raise InputError(f"there are {self.examples} examples, but the labels have shape {signs.shape}")
-        return (self.examples - self.predictions @ signs) / (2 * self.examples)
+        return (self.examples - (self.predictions @ signs).astype(np.float64)) / (2 * self.examples)
 
     def _maxima(self, signs: Floats, prior_weight: float) -> Floats:
-        fits = signs @ self.predictions.T
+        fits = signs.astype(self.predictions.dtype) @ self.predictions.T
         best = np.column_stack((fits.max(axis=1), (fits + prior_weight * self.ln_prior).max(axis=1)))
         return np.stack((best, best), axis=2)
 
