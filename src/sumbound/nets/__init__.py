@@ -19,6 +19,8 @@ from sumbound.nets.compression.network import Compressed as Compressed
 from sumbound.nets.compression.network import load as load
 from sumbound.nets.compression.sampling import Sample as Sample
 from sumbound.nets.compression.sampling import sample as sample
+from sumbound.nets.compression.search import Compression as Compression
+from sumbound.nets.compression.search import compress as compress
 from sumbound.nets.graph import Graph as Graph
 from sumbound.nets.graph import Obstacle as Obstacle
 from sumbound.nets.graph import Rule as Rule

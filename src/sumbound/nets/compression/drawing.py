@@ -107,8 +107,6 @@ def path_law(graph: Graph, input_weights: Tensor) -> PathLaw:
 
 
 def check_homogeneous(graph: Graph) -> None:
-    if not weight_layers(graph):
-        raise UnsupportedError("the model has no linear layer or convolution")
     if names := [node.name for node in graph.nodes if not rule_of(node).homogeneous]:
         raise UnsupportedError(
             f"paths cannot be sampled through a clamp such as ReLU6 (in {', '.join(names[:3])})"

@@ -12,11 +12,12 @@ import torch
 from torch import Tensor, nn
 
 from sumbound.display import Displayable
-from sumbound.errors import InputError, LimitError
+from sumbound.errors import InputError, LimitError, UnsupportedError
 from sumbound.files import replacing
-from sumbound.nets.compression import sbn
+from sumbound.nets.compression import export, sbn
 from sumbound.nets.compression.channels import without_dead_channels
 from sumbound.nets.compression.counts import Counts, weight_layers
+from sumbound.nets.compression.weights import check_entries
 from sumbound.nets.graph import Graph
 
 
@@ -53,10 +54,14 @@ class Compressed(Displayable):
         )
 
     @property
+    def weights(self) -> list[Counts]:
+        """The counts of the linear layers' and convolutions' weights."""
+        keys = dict.fromkeys(node.tensors["weight"] for node in weight_layers(Graph(self.contents.nodes, {})))
+        return [self.contents.counts[key] for key in keys]
+
+    @property
     def nonzeros(self) -> int:
-        """Those among the weights of linear layers and convolutions."""
-        keys = {node.tensors["weight"] for node in weight_layers(Graph(self.contents.nodes, {}))}
-        return sum(layer.nonzeros for layer in self.layers if layer.name in keys)
+        return sum(int(np.count_nonzero(counts.values)) for counts in self.weights)
 
     def module(self) -> nn.Module:
         """A new module in evaluation mode, of the model's type and on its device (from a file: float32, CPU)."""
@@ -68,15 +73,25 @@ class Compressed(Displayable):
 
     def export(self, path: str | os.PathLike[str]) -> None:
         """Write a .safetensors or .onnx file, as the name says."""
-        from sumbound.nets.compression.export import export
-
-        export(self.graph, path)
+        if export.suffix_of(path) == ".onnx":
+            export.write_onnx(self.graph, path)
+        else:
+            export.write_safetensors(self.module(), self.graph, path)
 
     def fields(self) -> dict[str, Any]:
         return {"size": self.size, "nonzeros": self.nonzeros, "layers": [*map(asdict, self.layers)]}
 
     def rows(self) -> list[tuple[str, str]]:
         return [("size", f"{self.size:,} bytes"), ("non-zero weights", f"{self.nonzeros:,}")]
+
+
+def check_storable(graph: Graph) -> None:
+    if not weight_layers(graph):
+        raise UnsupportedError("the model has no linear layer or convolution")
+    check_entries(sum(tensor.numel() for tensor in graph.tensors.values()))
+    for key, tensor in graph.tensors.items():
+        if not tensor.float().isfinite().all():
+            raise InputError(f"{key} has a value that is not finite in float32")
 
 
 def packed(graph: Graph, counts: Mapping[str, Counts]) -> sbn.Contents:

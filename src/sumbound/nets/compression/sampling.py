@@ -2,7 +2,6 @@
 
 import copy
 import math
-import operator
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,15 +12,13 @@ from torch import Tensor, nn
 from sumbound.errors import InputError
 from sumbound.nets.capacity.input_weights import InputWeights
 from sumbound.nets.capacity.variation import outside_the_paper, variation
-from sumbound.nets.compression import sbn
-from sumbound.nets.compression.channels import without_dead_channels
-from sumbound.nets.compression.counts import Counts, weight_layers
+from sumbound.nets.compression.counts import weight_layers
 from sumbound.nets.compression.drawing import SCHEMES, PathLaw, path_law
-from sumbound.nets.compression.network import Compressed
+from sumbound.nets.compression.network import Compressed, check_storable, packed
+from sumbound.nets.compression.targets import MAX_PATHS, whole_number
 from sumbound.nets.graph import Graph, example_tensor, record
 from sumbound.nets.inputs.batches import Data, batches
 
-MAX_PATHS = 10**15
 _PLAIN = {"input", "linear", "relu", "abs", "leaky_relu", "reshape"}
 
 
@@ -91,11 +88,10 @@ def sample(
     for x, _ in batches(data, like):
         inputs.add(x)
     graph = record(model, x.shape[1:])
+    check_storable(graph)
     law = path_law(graph, inputs.weights)
     sampled = law.estimate(law.draw(paths, SCHEMES[scheme], np.random.default_rng(seed)), paths)
-    counts = {key: sampled.get(key) or Counts.of_floats(tensor) for key, tensor in graph.tensors.items()}
-    contents = sbn.encode(*without_dead_channels(graph, counts))
-    small = graph.with_tensors({key: tensor.tensor().to(like) for key, tensor in counts.items()})
+    small = graph.with_tensors({key: counts.tensor().to(like) for key, counts in sampled.items()})
     if not all(tensor.isfinite().all() for tensor in small.tensors.values()):
         raise InputError("the sampled weights do not fit the model's floating-point type, or float32")
 
@@ -107,17 +103,8 @@ def sample(
         size = float(torch.tensor(found.ln_variation, dtype=torch.float64).exp())
         bound = size * found.complexity * len(graph.layers) / math.sqrt(paths)
     error = math.sqrt(squares / inputs.examples)
-    return Sample(contents, paths, q, scheme, error, bound, unbounded, _as_model(model, small, x), like=like)
-
-
-def whole_number(name: str, value: Any, most: int) -> int:
-    try:
-        number = operator.index(int(value) if isinstance(value, float) and value.is_integer() else value)
-    except TypeError:
-        number = 0
-    if not 1 <= number <= most:
-        raise InputError(f"{name} must be a whole number from 1 to {most:.0e}, not {value!r}")
-    return number
+    figures = paths, q, scheme, error, bound, unbounded
+    return Sample(packed(graph, sampled), *figures, _as_model(model, small, x), like=like)
 
 
 def _outside_theorem(graph: Graph, law: PathLaw, scheme: str) -> str | None:

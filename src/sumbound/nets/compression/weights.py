@@ -24,9 +24,13 @@ def code_layouts(stream: Stream, layouts: Sequence[Layout]) -> list[Layout]:
         if 0 in shape or math.prod(layout.size) != math.prod(shape):
             raise InputError(f"a tensor of shape {shape} cannot be made of {count} group(s)")
         found.append(layout)
-    if (total := entries(found)) > MAX_ENTRIES:
-        raise LimitError(f"a network of {total} weights is past the limit of {MAX_ENTRIES}")
+    check_entries(entries(found))
     return found
+
+
+def check_entries(total: int) -> None:
+    if total > MAX_ENTRIES:
+        raise LimitError(f"a network of {total} weights is past the limit of {MAX_ENTRIES}")
 
 
 def entries(layouts: Sequence[Layout]) -> int:

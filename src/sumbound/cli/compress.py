@@ -1,0 +1,122 @@
+"""`sumbound compress`: a network as a small .sbn file, by search or by the paper's sampling."""
+
+import argparse
+import sys
+from decimal import Decimal
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from sumbound.cli.common import add_output_arguments, print_json, write_report
+from sumbound.cli.networks import MODEL_HELP, add_data_arguments, on_device, read_data
+from sumbound.errors import InputError
+
+if TYPE_CHECKING:
+    from sumbound.nets import Compressed
+    from sumbound.nets.compression.targets import Trial
+
+UNITS = {"kib": 2**10, "mib": 2**20, "kb": 10**3, "mb": 10**6, "k": 10**3, "m": 10**6, "b": 1, "": 1}
+
+
+def amount(text: str) -> int:
+    """Such as 25000, 1e6, 25kB or 3M."""
+    text = text.strip().lower()
+    unit = next(unit for unit in UNITS if text.endswith(unit))
+    return int(Decimal(str(min(float(text.removesuffix(unit)), 1e30))) * UNITS[unit])
+
+
+def fraction(text: str) -> float:
+    return float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", metavar="MODEL", help=f"{MODEL_HELP}, or an .sbn file to export")
+    add("--weights", metavar="FILE", help="safetensors or a state dict")
+    add("--untrained", action="store_true", help="a library's model with random weights")
+    add_data_arguments(parser, required=False)
+    add("-o", "--output", metavar="OUT.sbn", help="the file to write")
+    add("--export", action="append", default=[], metavar="FILE", help="also write .onnx or .safetensors")
+    add("--max-drop", type=fraction, metavar="0.01", help="in accuracy, or else in agreement (the default)")
+    add("--max-bytes", type=amount, metavar="N", help="the file's size, such as 25kB")
+    add("--paths", type=amount, metavar="M", help="the most that a layer's counts add up to")
+    add("--no-labels", action="store_true", help="measure disagreement with the original, not accuracy")
+    add(
+        "--sample",
+        nargs="?",
+        const="multinomial",
+        choices=["multinomial", "stratified"],
+        help="draw --paths paths at random, as the paper does, instead of searching",
+    )
+    add("--q", type=float, help="with --sample, which V_q, from 1 to 2 (default: 1)")
+    add("--seed", type=int, default=0, help="(default: 0)")
+    add_output_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    _check(args)
+    from sumbound import nets
+    from sumbound.nets.compression.export import suffix_of
+
+    for name in args.export:
+        suffix_of(name)
+    result, note = (nets.load(args.model), None) if _is_stored(args) else _compress(args)
+    if args.output:
+        result.save(args.output)
+    for name in args.export:
+        result.export(name)
+    label = args.output or args.model
+    if args.json:
+        print_json({"model": args.model, "output": args.output, "inputs": note, **result.fields()})
+    else:
+        print(label, *([f"inputs: {note}"] if note else []), result, sep="\n")
+    write_report(args, {label: result})
+    return 0
+
+
+def _is_stored(args: argparse.Namespace) -> bool:
+    return args.model.lower().endswith(".sbn")
+
+
+def _check(args: argparse.Namespace) -> None:
+    """Refuse before the work, which may take minutes."""
+    limits = args.max_drop is not None or args.max_bytes is not None
+    if _is_stored(args):
+        if limits or args.paths is not None or args.sample or args.weights or args.data:
+            raise InputError("is compressed already: it can only be described, or given --export", args.model)
+    elif not (args.data and args.output):
+        raise InputError("give --data and -o OUT.sbn")
+    if args.sample and (limits or args.paths is None):
+        raise InputError("--sample takes --paths, and no other target")
+    if args.q is not None and not args.sample:
+        raise InputError("--q is for --sample")
+    if args.output and Path(args.output).suffix.lower() in (".onnx", ".safetensors"):
+        raise InputError("-o names the .sbn file: use --export for this one", args.output)
+    taken = {
+        Path(name).resolve() for name in (args.model.rpartition(":")[0], args.weights, args.data) if name
+    }
+    for name in filter(None, [args.output, args.report, *args.export]):
+        path = Path(name).resolve()
+        if path in taken:
+            raise InputError("would overwrite another file that this command reads or writes", name)
+        if path.is_dir() or not path.parent.is_dir():
+            raise InputError(f"cannot write: {'it is a folder' if path.is_dir() else 'no such folder'}", name)
+        taken.add(path)
+
+
+def _compress(args: argparse.Namespace) -> tuple["Compressed", str]:
+    from sumbound import nets
+
+    model = on_device(nets.load_model(args.model, args.weights, pretrained=not args.untrained), args)
+    examples = read_data(args, model, args.model)
+    data = (x for x, _ in examples) if args.no_labels else examples
+    if args.sample:
+        q = 1 if args.q is None else args.q
+        return nets.sample(model, examples, args.paths, q, args.sample, args.seed), examples.note
+    progress = _show if sys.stderr.isatty() else None
+    return nets.compress(
+        model, data, args.max_drop, args.max_bytes, args.paths, args.seed, progress
+    ), examples.note
+
+
+def _show(trial: "Trial") -> None:
+    print(f"tried {trial.size:>13,} bytes: drop {trial.drop:.2%}", file=sys.stderr)
