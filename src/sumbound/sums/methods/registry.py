@@ -38,6 +38,14 @@ def _is_dense(graph: FactorGraph) -> bool:
     return len(graph.sizes) <= 1000 and graph.factor_count > 5 * len(graph.sizes)
 
 
+def _is_tiny(matrix: Permanent) -> bool:
+    return matrix.size <= 14
+
+
+def _is_small_or_sparse(matrix: Permanent) -> bool:
+    return len(matrix.columns) <= max(100_000, 40 * matrix.size)
+
+
 def _may_beat_glynn(matrix: Permanent) -> bool:
     return matrix.size > 30 or (matrix.size > 22 and len(matrix.columns) < 0.4 * matrix.size**2)
 
@@ -79,10 +87,19 @@ METHODS = [
     Method("gumbel", "gumbel", Problem, share=1, risk=1, worthwhile=_has_quick_oracle, joint=True),
     Method("block-gumbel", "block_gumbel", FactorGraph, share=0, risk=1, joint=True),
     Method("frontier", "permanent.frontier", Permanent, share=1, worthwhile=_may_beat_glynn, opens=True),
-    Method("glynn", "permanent.glynn", Permanent, share=1, suits=lambda m: m.size <= 50, opens=True),
+    Method("expansion", "permanent.expansion", Permanent, share=1, suits=_is_tiny, opens=True),
+    Method(
+        "glynn",
+        "permanent.glynn",
+        Permanent,
+        share=1,
+        suits=lambda matrix: matrix.size <= 50,
+        worthwhile=lambda matrix: not _is_tiny(matrix),
+        opens=True,
+    ),
     Method("bethe", "permanent.bethe", Permanent, share=1),
-    Method("soules", "permanent.soules", Permanent, share=0.5),
-    Method("huber-law", "permanent.huber_law", Permanent, share=1),
+    Method("soules", "permanent.soules", Permanent, share=0.5, worthwhile=_is_small_or_sparse),
+    Method("huber-law", "permanent.huber_law", Permanent, share=1, worthwhile=_is_small_or_sparse),
     Method("rejection", "permanent.rejection", Permanent, share=2, risk=1),
     Method("matching-smc", "permanent.particles", Permanent, share=1, risk=1),
 ]

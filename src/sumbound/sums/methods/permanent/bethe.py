@@ -19,6 +19,7 @@ from sumbound.sums.rounding import allowance
 
 _UNITS = 2**29  # SciPy's flows are 32-bit integers
 _CLOSE_ENOUGH = 1e-3
+_SUM_STEPS = 64  # the most roundings that a term meets in NumPy's pairwise sum
 
 
 def run(problem: Permanent, budget: Budget) -> Iterator[Step]:
@@ -27,11 +28,10 @@ def run(problem: Permanent, budget: Budget) -> Iterator[Step]:
     beliefs = Beliefs.start(scaled)
     for rounds in (10, 100, 1000):
         beliefs = beliefs.improved(scaled, affordable_rounds(matrix, rounds), least_doubt=1e-9)
-        lower, upper = value_near(matrix, beliefs.marginals), optimum_at_most(matrix, beliefs.marginals)
-        yield Bound(
-            scaled.ln_factor + lower - scaled.error,
-            scaled.ln_factor + upper + matrix.size * math.log(2) / 2 + scaled.error,
-        )
+        upper = optimum_at_most(matrix, beliefs.marginals, beliefs.ln_columns)
+        yield Bound(ln_upper=scaled.ln_factor + upper + matrix.size * math.log(2) / 2 + scaled.error)
+        lower = value_near(matrix, beliefs.marginals)
+        yield Bound(ln_lower=scaled.ln_factor + lower - scaled.error)
         if upper - lower < _CLOSE_ENOUGH:
             return
 
@@ -43,7 +43,7 @@ def value_near(matrix: Permanent, marginals: Floats) -> float:
         return -math.inf
     ln_shares, ln_rests = (np.log(np.where(x > 0, x, 1.0)) for x in (shares, 1 - shares))
     terms = np.concatenate((shares * matrix.ln_entries, -shares * ln_shares, (1 - shares) * ln_rests))
-    return math.fsum(terms) - allowance(terms)
+    return float(terms.sum()) - allowance(terms, steps=_SUM_STEPS)
 
 
 def _doubly_stochastic(matrix: Permanent, marginals: Floats) -> Floats | None:
@@ -70,11 +70,11 @@ def _doubly_stochastic(matrix: Permanent, marginals: Floats) -> Floats | None:
     return None
 
 
-def optimum_at_most(matrix: Permanent, marginals: Floats) -> float:
+def optimum_at_most(matrix: Permanent, marginals: Floats, prices: Floats) -> float:
     """The largest value, rounded up, of F's tangent plane at the marginals with their rows normalised.
 
     F is concave row by row, so the columns need not sum to 1. At a permutation Q the plane's value
-    is the sum of ln(1 - P) + Q ln(A / (P (1 - P))).
+    is the sum of ln(1 - P) + Q ln(A / (P (1 - P))). `prices` is a guess at that assignment's dual.
     """
     rows, lengths = matrix.rows, np.diff(matrix.starts)
     totals = matrix.each_row(np.add, marginals)[rows]
@@ -82,7 +82,8 @@ def optimum_at_most(matrix: Permanent, marginals: Floats) -> float:
     dominant = marginals > 0.75 * totals
     others = np.where(dominant, matrix.each_row(np.add, marginals * ~dominant)[rows], totals - marginals)
     ln_shares, ln_rests = np.log(marginals / totals), np.log(others / totals)
-    slopes = matrix.ln_entries - ln_shares - ln_rests
-    sizes = matrix.each_row(np.maximum, np.abs(matrix.ln_entries) - ln_shares - ln_rests)
-    error = allowance(sizes + lengths, steps=32) + allowance(ln_rests)
-    return math.fsum(ln_rests) + best_matching(matrix, slopes, seconds=1.0).bound + error
+    slopes = matrix.ln_entries - ln_shares - ln_rests - prices[matrix.columns]
+    sizes = matrix.each_row(np.maximum, np.abs(matrix.ln_entries) - ln_shares - ln_rests) + np.abs(prices)
+    error = allowance(sizes + lengths, steps=32) + allowance(ln_rests, steps=_SUM_STEPS)
+    best = best_matching(matrix, slopes, seconds=0.1).bound
+    return float(ln_rests.sum()) + math.fsum(prices) + best + error

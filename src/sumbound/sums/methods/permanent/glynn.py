@@ -19,7 +19,6 @@ from sumbound.sums.problems.permanent import Permanent
 from sumbound.sums.residues import Digits, reduced
 from sumbound.sums.rounding import ROUNDING
 
-MOST_ROWS = 50
 _LANE_ROWS = 7  # their signs vary across the lanes of a vectorised loop
 _TASK_ROWS = 16  # their signs vary within a task
 _TRIAL_ROWS = 12
@@ -29,8 +28,6 @@ _SHARE_FOR_DIGITS = 0.5
 
 
 def run(problem: Permanent, budget: Budget) -> Iterator[Step]:
-    if problem.size > MOST_ROWS:
-        return
     scaled = balanced(problem)
     rounded = np.round(_dense(scaled.matrix, scaled.raised()) / ROUNDING) * ROUNDING
     terms = _Terms([_grouped(rounded, _GROUP)], [0], problem.size)

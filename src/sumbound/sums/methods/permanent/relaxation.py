@@ -6,7 +6,9 @@ beyond. With nothing tracked this is the Huber-Law bound, with each column's pot
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +23,7 @@ from sumbound.sums.problems.permanent import Permanent
 from sumbound.sums.rounding import allowance
 
 _LAST_POTENTIAL = 1e-130  # stands for 0, as no row is left to take the column
+_ENTRIES_TO_TRY = 400_000
 
 
 class Potentials(NamedTuple):
@@ -56,14 +59,11 @@ class Relaxation:
         """Columns that lose most for the length of their span, at most `width` at any row."""
         matrix = self.scaled.matrix
         first, last = spans(matrix.size, matrix.rows, matrix.columns)
-        chosen, load = np.zeros(matrix.size, bool), np.zeros(matrix.size, np.int8)
+        chosen = np.zeros(matrix.size, bool)
         if width:
             crowded = np.append(0, np.cumsum(open_counts(matrix.size, first, last) > width))
-            for column in np.argsort(-self.losses / (crowded[last + 1] - crowded[first] + 1)).tolist():
-                span = load[first[column] : last[column] + 1]
-                if span.max() < width:
-                    span += 1
-                    chosen[column] = True
+            ranked = np.argsort(-self.losses / (crowded[last + 1] - crowded[first] + 1))
+            _pack(ranked, first, last, width, chosen)
         return chosen
 
     def ceiling(self, width: int, keep: bool = False) -> Ceiling:
@@ -79,16 +79,23 @@ class Relaxation:
 
 def best_relaxation(problem: Permanent, width: int, effort: float) -> Relaxation:
     """Of a few orders, of the matrix and of its transpose, the one with the least bound at this width."""
-    candidates = []
-    for side in (problem, problem.transposed()):
+    affordable = max(1, _ENTRIES_TO_TRY // len(problem.columns))
+    candidates = list(islice(_candidates(problem, effort), affordable))
+    if len(candidates) == 1:
+        return candidates[0]
+    return min(candidates, key=lambda candidate: candidate.ceiling(width).ln_value)
+
+
+def _candidates(problem: Permanent, effort: float) -> Iterator[Relaxation]:
+    for flipped in (False, True):
+        side = problem.transposed() if flipped else problem
         scaled = balanced(side)
         marginals = Beliefs.start(scaled).improved(scaled, affordable_rounds(side, 30)).marginals
         order, _ = narrow_order(side, effort, np.random.default_rng(0))
         # Potentials lose least when a column meets its likely rows early, so decided rows may go first.
         entropies = side.each_row(np.add, -marginals * np.log(marginals))
-        orders = [order, order[::-1], np.argsort(entropies)]
-        candidates += [_relaxation(scaled, marginals, order) for order in orders]
-    return min(candidates, key=lambda candidate: candidate.ceiling(width).ln_value)
+        for rows in (order, np.argsort(entropies), order[::-1]):
+            yield _relaxation(scaled, marginals, rows)
 
 
 def _relaxation(scaled: Scaled, marginals: Floats, order: Ints) -> Relaxation:
@@ -108,6 +115,21 @@ def _relaxation(scaled: Scaled, marginals: Floats, order: Ints) -> Relaxation:
     rests = np.maximum(1 - marginals, 1e-12)
     losses = matrix.column_sums(marginals * np.log(tails) - rests * np.log(rests))
     return Relaxation(scaled.divided(-ln_scales, np.zeros(matrix.size)), np.maximum(losses, 1e-9))
+
+
+@kernel
+def _pack(ranked: Ints, first: Ints, last: Ints, width: int, chosen: Flags) -> None:
+    """Choose each column in turn, unless a row of its span is full."""
+    load, next_full = np.zeros(len(ranked), np.int8), np.full(len(ranked), len(ranked))
+    for column in ranked:
+        if next_full[first[column]] > last[column]:
+            chosen[column] = True
+            for row in range(first[column], last[column] + 1):
+                load[row] += 1
+                above = row if load[row] == width else -1
+                while above >= 0 and next_full[above] > row:
+                    next_full[above] = row
+                    above -= 1
 
 
 @kernel

@@ -12,6 +12,7 @@ from sumbound.sums.rounding import allowance
 
 #: Scaled entries below this are raised to it for upper bounds, and dropped for lower bounds.
 TINY = 1e-100
+_MILD_RANGE = 20  # nats, which Sinkhorn's rounds even out by themselves
 
 
 class Scaled(NamedTuple):
@@ -42,7 +43,8 @@ class Scaled(NamedTuple):
 def balanced(matrix: Permanent, rounds: int = 100) -> Scaled:
     """Columns that sum to 1, and rows that nearly do."""
     # Assignment prices put a whole permutation at 1 and nothing above it, however wild the weights.
-    prices = best_matching(matrix, matrix.ln_entries, seconds=1.0).prices
+    wild = np.ptp(matrix.ln_entries) > _MILD_RANGE
+    prices = best_matching(matrix, matrix.ln_entries, seconds=1.0 if wild else 0.03).prices
     offers = matrix.each_row(np.maximum, matrix.ln_entries - prices[matrix.columns])
     values = Scaled(matrix, 0.0, 0.0).divided(offers, prices).raised()
     row_sums, column_sums = sinkhorn(matrix, values, affordable_rounds(matrix, rounds))
