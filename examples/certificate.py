@@ -22,7 +22,7 @@ class Abs(nn.Module):
 def network():
     """Pooling costs almost no bits, and leaves few weights to store."""
     return nn.Sequential(
-        *(nn.AvgPool2d(2), nn.Conv2d(1, 6, 3), Abs()),
+        *(nn.Conv2d(1, 6, 3), Abs(), nn.AvgPool2d(2)),
         *(nn.AvgPool2d(2), nn.Conv2d(6, 12, 3, bias=False), nn.ReLU()),
         *(nn.AvgPool2d(2), nn.Flatten(), nn.Linear(48, 10, bias=False)),
     )
@@ -32,7 +32,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data")
     parser.add_argument("-o", "--output", default="certified.sbn")
-    parser.add_argument("--steps", type=int, default=40_000)
+    parser.add_argument("--steps", type=int, default=20_000)
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
     torch.set_num_threads(1)  # The network is too small to gain from more.

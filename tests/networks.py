@@ -170,3 +170,21 @@ class Program(nn.Module):
 
 def ln_sum(values):
     return math.log(math.fsum(values))
+
+
+class Population:
+    """A distribution on 1,024 points with noisy labels, so that any network's true error is a short sum."""
+
+    def __init__(self, noise):
+        self.points = (torch.arange(1024)[:, None] >> torch.arange(10) & 1) * 2.0 - 1
+        is_positive = self.points[:, :3].sum(1) > 0
+        self.chances = torch.where(is_positive, 1 - noise, noise).double()
+
+    def draw(self, examples, seed):
+        rng = torch.Generator().manual_seed(seed)
+        chosen = torch.randint(len(self.points), (examples,), generator=rng)
+        return self.points[chosen], torch.bernoulli(self.chances[chosen], generator=rng).long()
+
+    def error(self, model):
+        says_one = model(self.points).argmax(1) == 1
+        return float(torch.where(says_one, 1 - self.chances, self.chances).mean())

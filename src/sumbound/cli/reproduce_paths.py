@@ -29,11 +29,11 @@ def run(args: argparse.Namespace) -> int:
     try:
         experiment = reproduce(**options, device=device_of(args), progress=_progress)
     finally:
-        _progress("")
+        _progress()
     show(args, experiment)
     return 0
 
 
-def _progress(text: str) -> None:
+def _progress(*parts: str) -> None:
     if sys.stderr.isatty():
-        print(f"\r\x1b[K{text}", end="", file=sys.stderr, flush=True)
+        print("\r\x1b[K" + ": ".join(parts), end="", file=sys.stderr, flush=True)

@@ -27,7 +27,8 @@ Source = str | os.PathLike[str]
 
 HIDDEN = (600, 400, 200)
 CLASSES = 10
-PATHS = [10**power for power in range(2, 9)]
+POWERS = range(3, 9)
+PATHS = [10**power for power in POWERS]
 BATCH, RATE, MOMENTUM = 128, 0.03, 0.9
 SCORED = 5000  # Training examples on which each sampled network is scored.
 # The paper's colours, and its accuracies at a million paths.
@@ -53,7 +54,7 @@ def reproduce(
     trials: int = 10,
     seed: int = 0,
     device: str | torch.device = "cpu",
-    progress: Callable[[str], None] = lambda _: None,
+    progress: Callable[[str, str], None] = lambda task, stage: None,
 ) -> Experiment:
     """Train the paper's three networks on the first `examples` of each file, and sample their paths."""
     if min(1 if examples is None else examples, epochs, trials) < 1 or not 0 <= seed < 2**63:
@@ -63,27 +64,24 @@ def reproduce(
     tasks = digits, (images, labels), (images, torch.randint(CLASSES, labels.shape, generator=rng))
     outcomes = {}
     for name, (x, y) in zip(PAPER, tasks, strict=True):
-        report = partial(lambda name, text: progress(f"{name}: {text}"), name)
-        outcomes[name] = _study(x.to(device), y.to(device), epochs, trials, rng, report)
+        outcomes[name] = _study(x.to(device), y.to(device), epochs, trials, rng, partial(progress, name))
 
-    columns = [
-        "data",
-        "examples",
-        "epochs",
-        "original",
-        *(f"M = {paths:.0e}".replace("+0", "") for paths in PATHS),
-    ]
-    table = [
-        [name, o.examples, o.epochs, *np.round([o.accuracy, *o.sampled.mean(1)], 4).tolist()]
-        + [PAPER[name][1], float(np.median(o.margins))]
-        for name, o in outcomes.items()
-    ]
+    return _experiment(outcomes, trials)
+
+
+def _experiment(outcomes: Mapping[str, Outcome], trials: int) -> Experiment:
+    def row(name: str, outcome: Outcome) -> list[Any]:
+        accuracies = np.round([outcome.accuracy, *outcome.sampled.mean(1)], 4).tolist()
+        margin = float(np.median(outcome.margins))
+        return [name, outcome.examples, outcome.epochs, *accuracies, PAPER[name][1], margin]
+
+    sampled = [f"M = 1e{power}" for power in POWERS]
     return Experiment(
         "Path sampling and normalised margins",
         f"Training accuracy of each network, and of M sampled paths (means of {trials} draw(s), "
         f"on up to {SCORED:,} examples).",
-        [*columns, "paper at 1e6", "median margin / V"],
-        table,
+        ["data", "examples", "epochs", "original", *sampled, "paper at 1e6", "median margin / V"],
+        [row(*item) for item in outcomes.items()],
         partial(_draw, outcomes),
     )
 

@@ -14,6 +14,7 @@ from torch.nn.utils import prune
 
 from sumbound import nets
 from sumbound.errors import InputError, LimitError, UnsupportedError
+from sumbound.nets.graph.precision import full_precision
 
 GLOBAL = torch.linspace(-1, 2, 4)
 MATRIX = torch.linspace(-1, 1, 12).reshape(4, 3)
@@ -280,6 +281,23 @@ def test_the_model_is_left_as_it_was(dtype, activation, width):
 def test_bad_shapes(shape):
     with pytest.raises(InputError, match="shape"):
         nets.ln_path_norm(eleven(), shape)
+
+
+def test_a_layer_past_the_limit_is_refused_before_any_sum():
+    with pytest.raises(InputError, match="has more than 268435456 entries"):
+        nets.ln_path_norm(nn.Conv2d(1, 257, 1), (1, 1024, 1024))
+
+
+@pytest.mark.parametrize(
+    ("device", "library", "mode"), [("cuda", "cudnn", "tf32"), ("cpu", "mkldnn", "bf16")]
+)
+def test_reduced_precision_is_switched_off_and_on_again(device, library, mode, request):
+    backend = getattr(torch.backends, library).conv
+    request.addfinalizer(lambda before=backend.fp32_precision: setattr(backend, "fp32_precision", before))
+    backend.fp32_precision = mode
+    with full_precision(torch.device(device)):
+        assert backend.fp32_precision == "ieee"
+    assert backend.fp32_precision == mode
 
 
 def test_bad_models():

@@ -58,6 +58,11 @@ def test_idx_folder(tmp_path):
     (tmp_path / "train-labels-idx1-ubyte").write_bytes(struct.pack(">2I", 0x801, 4) + LABELS.tobytes())
     x, y = read(tmp_path)
     assert (x * 255).round().tolist() == PIXELS.tolist() and y == [0, 0, 1, 1]
+    damaged = bytearray(gzip.compress(header + PIXELS.tobytes(), 0))
+    damaged[-20] ^= 1
+    (tmp_path / "train-images-idx3-ubyte.gz").write_bytes(damaged)
+    with pytest.raises(InputError, match="CRC"):
+        read(tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -92,6 +97,35 @@ def test_image_folders_match_torchvision(tmp_path):
         read(tmp_path)
     (tmp_path / "a" / "0.png").write_text("not an image")
     with pytest.raises(InputError, match=r"0\.png: cannot be read as an image"):
+        read(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("folders", "split", "expected"),
+    [
+        ("Train/a Train/b Test/a", None, [0, 1]),
+        ("training/a training/b testing/a", None, [0, 1]),
+        ("train/a train/b VAL/a", "val", [0]),
+        ("bus car train", None, [0, 1, 2]),
+        ("train test", None, None),
+        ("val/a test/a", None, "no split train; found test, val"),
+        ("a b", "test", "no split test"),
+    ],
+)
+def test_splits_of_a_folder_are_never_taken_for_classes(tmp_path, folders, split, expected):
+    for folder in folders.split():
+        (tmp_path / folder).mkdir(parents=True)
+        Image.fromarray(PIXELS[0]).save(tmp_path / folder / "1.png")
+    if isinstance(expected, str):
+        with pytest.raises(InputError, match=expected):
+            read(tmp_path, None, split)
+    else:
+        assert read(tmp_path, None, split)[1] == expected
+
+
+def test_deep_pixels_are_not_clipped(tmp_path):
+    Image.fromarray(PIXELS[0].astype(np.uint16) * 257).save(tmp_path / "1.png")
+    with pytest.raises(InputError, match="more than 8 bits"):
         read(tmp_path)
 
 

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from sumbound.nets.graph import Node, rule_of
+from sumbound.nets.graph.precision import rounding_backends
 
 LARGE_CONVOLUTION = 10**7  # multiplications
 LARGE_MATRIX = 2**21  # entries
@@ -22,7 +23,7 @@ def large_layer(node: Node, mass: Tensor, weight: Tensor, p: float, precise: boo
     if node.op == "linear" and weight.numel() >= LARGE_MATRIX and p <= 2:
         return _Blockwise.apply(mass, weight, p)
     is_large = weight.numel() * math.prod(node.shape[1:]) >= LARGE_CONVOLUTION
-    if node.op in ("conv", "conv_transpose") and is_large and not precise and _float32_is_full():
+    if node.op in ("conv", "conv_transpose") and is_large and not (precise or rounding_backends(mass.device)):
         return _in_float32(node, mass, weight, p)
     return None
 
@@ -45,12 +46,6 @@ def _in_float32(node: Node, mass: Tensor, weight: Tensor, p: float) -> Tensor | 
     # Weight decay leaves a few filters near 0, and only those need float64.
     faint = (total.detach()[0].flatten(1).amin(1) < floor).nonzero()[:, 0]
     return found.index_copy_(1, faint, rule.spread(node, [mass], weight[faint].double().abs() ** p, p))
-
-
-def _float32_is_full() -> bool:
-    """PyTorch can be told to round float32 products on the CPU to bfloat16."""
-    settings = (getattr(torch.backends.mkldnn, name, None) for name in ("conv", "matmul"))
-    return all(getattr(setting, "fp32_precision", "none") in ("none", "ieee") for setting in settings)
 
 
 class _Blockwise(torch.autograd.Function):

@@ -21,6 +21,7 @@ from sumbound.nets.capacity.measurement import Figure, Measurement
 from sumbound.nets.capacity.path_norms import Model, Shape, ln_lipschitz, ln_output_masses, ln_path_norm
 from sumbound.nets.capacity.variation import outside_the_paper, variation
 from sumbound.nets.graph import Graph, as_graph, rule_of
+from sumbound.nets.graph.precision import full_precision
 from sumbound.nets.inputs.batches import Batch, Data, batches
 
 WEIGHTS_ONLY = "the weights in evaluation mode, and the input's shape"
@@ -115,7 +116,7 @@ def _from_weights(graph: Graph, norms: bool) -> Measurement:
 def _scan(graph: Graph, stream: Iterable[Batch], inputs: InputWeights) -> Tensor | None:
     """Gather the input weights, and the margins if there are labels."""
     found, runnable = [], None
-    with torch.autocast(graph.device.type, enabled=False):
+    with full_precision(graph.device):
         for x, y in stream:
             x = x.to(graph.device)
             inputs.add(x)

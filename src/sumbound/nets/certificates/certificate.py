@@ -13,6 +13,7 @@ from sumbound.nets.capacity.margins import margins
 from sumbound.nets.compression import sbn
 from sumbound.nets.compression.network import Compressed
 from sumbound.nets.graph import Graph
+from sumbound.nets.graph.precision import full_precision
 from sumbound.nets.inputs.batches import Data, batches
 from sumbound.nets.inputs.datasets import Examples
 
@@ -97,7 +98,7 @@ def certify(
 def _count_errors(graph: Graph, data: Data, like: torch.Tensor) -> tuple[int, int]:
     graph = graph.with_tensors({key: tensor.to(like) for key, tensor in graph.tensors.items()})
     errors = examples = 0
-    with torch.autocast(like.device.type, enabled=False):
+    with full_precision(like.device):
         for x, y in batches(data, like):
             if y is None:
                 raise InputError("a certificate needs labelled data")

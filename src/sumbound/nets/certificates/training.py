@@ -13,7 +13,7 @@ from sumbound.nets.certificates.grid import Grid
 from sumbound.nets.certificates.optimiser import RotatedAdam
 from sumbound.nets.compression.folding import folded
 from sumbound.nets.compression.network import Compressed, packed
-from sumbound.nets.compression.sampling import whole_number
+from sumbound.nets.compression.targets import whole_number
 from sumbound.nets.graph import Graph, example_tensor, record
 from sumbound.nets.inputs.batches import Data, batches
 

@@ -18,7 +18,7 @@ from sumbound.nets.graph.rules import Node
 from sumbound.nets.graph.structure import Graph
 from sumbound.nets.graph.tape import TRANSLATORS, Tape, model_state, version
 
-MAX_INPUT_ENTRIES = 2**28
+MAX_UNITS = 2**28
 
 
 def record(model: nn.Module, input_shape: Sequence[int]) -> Graph:
@@ -39,6 +39,8 @@ def record(model: nn.Module, input_shape: Sequence[int]) -> Graph:
             graph, _ = _understand(model, shape, batch=1)
         except _Failed:
             raise failure.error from failure.__cause__
+    if large := next((node for node in graph.nodes if math.prod(node.shape) > MAX_UNITS), None):
+        raise LimitError(f"{large.name}, of shape {large.shape}, has more than {MAX_UNITS} entries")
     object.__setattr__(graph, "follow", functools.partial(_refreshed, model, graph.nodes))
     return graph
 
@@ -90,8 +92,8 @@ def _checked_shape(input_shape: Sequence[int]) -> tuple[int, ...]:
         shape = (0,)
     if min(shape, default=1) < 1:
         raise InputError(f"an input shape is a sequence of positive integers, not {input_shape!r}")
-    if math.prod(shape) > MAX_INPUT_ENTRIES:
-        raise LimitError(f"an input of shape {shape} has more than {MAX_INPUT_ENTRIES} entries")
+    if math.prod(shape) > MAX_UNITS:
+        raise LimitError(f"an input of shape {shape} has more than {MAX_UNITS} entries")
     return shape
 
 

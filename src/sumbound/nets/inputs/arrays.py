@@ -94,4 +94,6 @@ def _read_idx(path: Path) -> Tensor:
             raise InputError("not an IDX file of unsigned bytes", path)
         shape = struct.unpack(f">{axes}I", stream.read(4 * axes))
         _check_size(math.prod(shape), path)
-        return torch.from_numpy(np.frombuffer(stream.read(math.prod(shape)), np.uint8).reshape(shape).copy())
+        # Asking for a byte too many makes gzip reach the end, and check its sum.
+        content = stream.read(math.prod(shape) + 1)
+    return torch.from_numpy(np.frombuffer(content, np.uint8).reshape(shape).copy())

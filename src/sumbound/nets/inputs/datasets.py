@@ -15,6 +15,7 @@ from sumbound.nets.inputs.arrays import idx_files, read_arrays
 from sumbound.nets.inputs.batches import Batch, batch_size
 
 CHANNEL_COUNTS = (1, 3, 4)
+SPLITS = ("train", "training", "test", "testing", "val", "valid", "validation")
 
 
 @dataclass(frozen=True)
@@ -148,8 +149,7 @@ def _image_folder(
     from torchvision.transforms import InterpolationMode
     from torchvision.transforms import functional as transform
 
-    if split or any(child.is_dir() for child in _visible(folder / "train", "*")):
-        folder /= split or "train"
+    folder = _split_folder(folder, split)
     suffixes = {suffix for suffix, kind in Image.registered_extensions().items() if kind in Image.OPEN}
     classes = [child for child in _visible(folder, "*") if child.is_dir()]
     by_class = [[f for f in _visible(c, "**/*") if f.suffix.lower() in suffixes] for c in classes or [folder]]
@@ -163,6 +163,8 @@ def _image_folder(
     def decode(file: Path, shape: tuple[int, ...] | None) -> Tensor:
         try:
             with Image.open(file) as image:
+                if image.mode[0] in "IF":  # Pillow would clip these to 255.
+                    raise ValueError("it has more than 8 bits a channel")
                 is_grey = shape[0] == 1 if shape else image.mode in ("1", "L")
                 pixels = ImageOps.exif_transpose(image).convert("L" if is_grey else "RGB")
         except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
@@ -181,6 +183,19 @@ def _image_folder(
 
     shape = steps.shape if steps.shape and len(steps.shape) == 3 else tuple(decode(files[0], None).shape)
     return len(files), lambda part: torch.stack([decode(file, shape) for file in files[part]]), labels
+
+
+def _split_folder(folder: Path, split: str | None) -> Path:
+    """The subfolder for the split, if the folder has any. `train` can also be a class, as of vehicles."""
+    children = {child.name.lower(): child for child in _visible(folder, "*") if child.is_dir()}
+    splits = children.keys() & SPLITS
+    is_nested = any(path.is_dir() for name in splits for path in _visible(children[name], "*"))
+    if not (split or is_nested or (splits and splits == children.keys())):
+        return folder
+    for name in [split.lower()] if split else SPLITS[:2]:
+        if name in children:
+            return children[name]
+    raise InputError(f"has no split {split or 'train'}; found {', '.join(children)[:300] or 'none'}", folder)
 
 
 def _visible(folder: Path, pattern: str) -> list[Path]:
