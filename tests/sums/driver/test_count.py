@@ -144,6 +144,6 @@ def test_a_script_needs_no_main_guard_and_no_pytorch(tmp_path):
     script.write_text(
         "import sys, numpy, sumbound\n"
         "print('once')\n"
-        "print(sumbound.count(sumbound.Permanent(numpy.ones((9, 9))), time=60).count, 'torch' in sys.modules)\n"
+        "print(sumbound.count(numpy.ones((9, 9)), time=60).count, 'torch' in sys.modules)\n"
     )
     assert subprocess.check_output([sys.executable, script], text=True).split() == ["once", "362880", "False"]

@@ -2,8 +2,10 @@ import json
 import multiprocessing
 import os
 import signal
+import sys
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
+import cloudpickle
 import numpy as np
 import psutil
 import pytest
@@ -14,6 +16,8 @@ import sumbound
 from sumbound.cli import main
 
 FIXED = {"time": 200, "samples": 24, "seed": 3}
+# Workers cannot import a test module.
+cloudpickle.register_pickle_by_value(sys.modules[__name__])
 
 
 def ends(result):

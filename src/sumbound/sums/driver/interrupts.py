@@ -1,4 +1,4 @@
-"""Holding back Ctrl-C, which could otherwise land in a half-updated tally or between a fork and its record."""
+"""Holding back Ctrl-C, which could land in a half-updated tally or between a fork and its record."""
 
 import signal
 import threading
