@@ -21,23 +21,28 @@ class Network(NamedTuple):
     heads: Indexes
     sisters: Indexes
     capacities: Ints
+    edges: Indexes  #: one arc of each pair of sisters
 
 
 @inner
-def _push_to_neighbours(network: Network, spare: Ints, excess: Ints) -> None:
-    """Settle the paths of one arc, which are most of them, without any search."""
-    starts, heads, sisters, _ = network
-    for node in range(len(excess)):
-        left = excess[node]
-        if left > 0:
-            for arc in range(starts[node], starts[node + 1]):
-                head = heads[arc]
-                amount = max(min(left, spare[arc], -excess[head]), 0)
-                left -= amount
-                excess[head] += amount
-                spare[arc] -= amount
-                spare[sisters[arc]] += amount
-            excess[node] = left
+def _sweep(network: Network, spare: Ints, excess: Ints) -> None:
+    """Carry excess of both signs up the edges and back. Most of it cancels on the way, with no search.
+
+    Any flow within the capacities is a valid start, as the excess keeps account of it.
+    """
+    _, heads, sisters, capacities, edges = network
+    for arc in edges:
+        tail, capacity = heads[sisters[arc]], capacities[arc]
+        flow = max(min(excess[tail], capacity), -capacity)
+        excess[tail] -= flow
+        excess[heads[arc]] += flow
+        spare[arc] = flow
+    for arc in edges[::-1]:
+        head, capacity = heads[arc], capacities[arc]
+        flow = max(min(spare[arc] - excess[head], capacity), -capacity)
+        excess[heads[sisters[arc]]] -= flow - spare[arc]
+        excess[head] += flow - spare[arc]
+        spare[arc], spare[sisters[arc]] = capacity - flow, capacity + flow
 
 
 @kernel
@@ -46,10 +51,10 @@ def push_flow(network: Network, excess: Ints) -> None:
 
     It is one function because calls that pass this many arrays cost more than the work they do.
     """
-    starts, heads, sisters, capacities = network
+    starts, heads, sisters, capacities, _ = network
     count = len(excess)
-    spare = capacities.copy()
-    _push_to_neighbours(network, spare, excess)
+    spare = np.empty_like(capacities)
+    _sweep(network, spare, excess)
     side = np.empty(count, np.int8)  # +1 in a source's tree, -1 in a sink's
     parent = np.empty(count, np.uint32)
     link = np.empty(count, np.uint32)  # the arc between a node and its parent that flow would take

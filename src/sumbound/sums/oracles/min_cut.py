@@ -42,7 +42,8 @@ class MinCut(Oracle):
         numbered = scipy.sparse.csr_array(
             (np.arange(strengths.nnz), strengths.indices, strengths.indptr), shape=strengths.shape
         )
-        arrays = (strengths.indptr, strengths.indices, numbered.tocsc().data)
+        sisters = numbered.tocsc().data
+        arrays = (strengths.indptr, strengths.indices, sisters, np.flatnonzero(sisters > numbered.data))
         self._arcs = [array.astype(np.uint32) for array in arrays]
         self._unit = 0.0
 
@@ -58,8 +59,8 @@ class MinCut(Oracle):
         self._use_unit(2.0 ** (math.frexp(size)[1] - 60))
         excess = np.empty(count, np.int64)
         shared = _load(self._fields, self._signs, bonuses, 1 / self._unit, excess)
-        starts, heads, sisters = self._arcs
-        push_flow(Network(starts, heads, sisters, self._capacities), excess)
+        starts, heads, sisters, edges = self._arcs
+        push_flow(Network(starts, heads, sisters, self._capacities, edges), excess)
         value = self._offset + (self._all_agree + shared + int(np.abs(excess).sum())) * self._unit
         error = self._error + (2 * count + len(heads)) * self._unit + 8 * ROUNDING * size
         return Solution(value - error, value + error)
