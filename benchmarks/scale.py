@@ -1,18 +1,17 @@
 """The driver's own costs: start-up, a grid of a million spins, and a Dask cluster on this machine."""
 
 import argparse
+import re
 import statistics
 import subprocess
 import sys
 import tempfile
 import threading
 import time
-from contextlib import suppress
 from pathlib import Path
 
 import corpus
 import lattices
-import psutil
 
 import sumbound
 
@@ -50,23 +49,21 @@ def start_up():
 
 
 def memory_in_use():
-    """Of this process and its workers, with shared pages counted once."""
-    total = 0
-    for process in psutil.Process(), *psutil.Process().children():
-        with suppress(psutil.Error):
-            total += process.memory_full_info().pss
-    return total
+    """Of the whole Linux machine, as forked workers share pages; so run nothing else."""
+    return 1024 * int(re.search(r"AnonPages:\s+(\d+)", Path("/proc/meminfo").read_text())[1])
 
 
-def large_grids(sides=(100, 316, 1000), memory=2):
-    corpus.print_header("Grid", "Seconds", "Peak GB", "Width", "Width a spin", "Methods", "Notes")
+def large_grids():
+    corpus.print_header(
+        "Grid", "Memory limit", "Seconds", "Peak GB", "Width", "Width a spin", "Methods", "Notes"
+    )
     sumbound.count(lattices.ising(lattices.lattice_edges(40, 40), 0.5, False, 0), time=1)
-    for side in sides:
+    for side, memory in (100, 4), (316, 4), (1000, 4), (1000, 1):
         grid = lattices.ising(lattices.lattice_edges(side, side), 0.5, False, 0)
         sizes, done = [memory_in_use()], threading.Event()
 
         def watch(sizes=sizes, done=done):
-            while not done.wait(0.25):
+            while not done.wait(0.05):
                 sizes.append(memory_in_use())
 
         threading.Thread(target=watch).start()
@@ -74,6 +71,7 @@ def large_grids(sides=(100, 316, 1000), memory=2):
         done.set()
         corpus.print_row(
             f"{side}x{side}",
+            memory,
             time.perf_counter() - start,
             (max(sizes) - sizes[0]) / 1e9,
             result.width,

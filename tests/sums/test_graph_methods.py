@@ -16,6 +16,7 @@ from scipy.special import logsumexp
 import sumbound
 from sumbound.sums.elimination.barren import without_barren
 from sumbound.sums.elimination.exact import Eliminator
+from sumbound.sums.elimination.least_degree import least_degree
 from sumbound.sums.elimination.ordering import first_orders
 from sumbound.sums.elimination.plan import exact_plan, split_plan
 from sumbound.sums.elimination.sampling import Proposal
@@ -111,6 +112,21 @@ def test_annealing_finds_a_cheap_order_from_a_bad_one():
     order = annealed(graph, random.permutation(64), 2000, random)
     assert sorted(order) == list(range(64))
     assert exact_plan(graph, order).entries < exact_plan(graph, np.arange(64)).entries
+
+
+def test_least_degree_is_an_order_and_keeps_a_huge_tangle_of_triangles_narrow():
+    for graph, _ in graphs(100):
+        assert sorted(least_degree(graph)) == list(range(len(graph.sizes)))
+    random, edges = np.random.default_rng(0), [(0, 1)]
+    for new in range(2, 30_000):
+        edges += [(old, new) for old in edges[random.integers(len(edges))]]
+    scopes = random.permutation(30_000)[edges].ravel()
+    starts, tables = (
+        2 * np.arange(len(edges) + 1),
+        np.tile(np.where(np.eye(3), -np.inf, 0).ravel(), len(edges)),
+    )
+    colourings = sumbound.FactorGraph.from_logs(np.full(30_000, 3), starts, scopes, tables)
+    assert bounds_of("elimination", colourings, seconds=10)[-1].count == 6
 
 
 def test_a_bayesian_network_without_evidence_is_all_barren():

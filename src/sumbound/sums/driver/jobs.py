@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from multiprocessing.connection import Connection
+from pickle import PickleBuffer
 from typing import Any, NamedTuple
 
 import cloudpickle
@@ -15,6 +16,8 @@ from sumbound.sums.methods.protocol import Budget, Run, Series
 from sumbound.sums.methods.registry import Method
 from sumbound.sums.problems.base import Problem
 from sumbound.sums.problems.views import view
+
+_LARGE_BYTES = 1 << 20
 
 
 class Batch(NamedTuple):
@@ -40,7 +43,22 @@ def _compute_batch(compute: Callable[[int], Any], indexes: range) -> Batch:
 
 
 def _send(connection: Connection, message: object) -> None:
-    connection.send_bytes(cloudpickle.dumps(message))
+    """Large arrays travel one by one, so that no whole copy of a series is ever made."""
+    large: list[memoryview] = []
+
+    def stays(buffer: PickleBuffer) -> bool:
+        if not (small := buffer.raw().nbytes < _LARGE_BYTES):
+            large.append(buffer.raw())
+        return small
+
+    connection.send((cloudpickle.dumps(message, protocol=5, buffer_callback=stays), len(large)))
+    for array in large:
+        connection.send_bytes(array)
+
+
+def receive(connection: Connection) -> object:
+    pickled, count = connection.recv()
+    return cloudpickle.loads(pickled, buffers=[bytearray(connection.recv_bytes()) for _ in range(count)])
 
 
 @contextmanager

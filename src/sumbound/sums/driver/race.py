@@ -196,10 +196,11 @@ class Race:
     def _keep_within_memory(self) -> None:
         sizes = {(task, worker): worker.memory() for task in self.tasks for worker in task.workers}
         grown = max(0, private_bytes(psutil.Process()) - self.own_memory)
-        if sizes and sum(sizes.values()) + grown > self.options.memory:
+        while sizes and sum(sizes.values()) + grown > self.options.memory:
             task, worker = max(sizes, key=lambda pair: sizes[pair])
             task.lanes = max(1, len(task.workers) - 1)
             task.lose(worker, "it reached the memory limit")
+            sizes = {pair: size for pair, size in sizes.items() if pair[1] in pair[0].workers}
 
     def _close(self) -> None:
         for task in self.tasks:

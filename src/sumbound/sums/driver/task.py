@@ -4,8 +4,6 @@ import functools
 import math
 from dataclasses import dataclass, field
 
-import cloudpickle
-
 from sumbound.errors import LimitError, SumboundError, UnsupportedError
 from sumbound.sums import clock
 from sumbound.sums.driver import jobs
@@ -76,7 +74,7 @@ class Task:
 
     def receive(self, worker: Worker) -> None:
         try:
-            message = cloudpickle.loads(worker.connection.recv_bytes())
+            message = jobs.receive(worker.connection)
         except (EOFError, OSError):
             self.lose(worker, "a worker crashed")
             return

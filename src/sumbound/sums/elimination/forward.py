@@ -69,7 +69,7 @@ def total_of_logarithms(plan: Plan, store: Store) -> tuple[float, float]:
     counts = np.diff(plan.input_starts)
     summing = magnitudes[plan.inputs] @ np.repeat(4 * counts + 16, counts)
     steps = summing + 8 * magnitudes.sum() + (plan.sizes[plan.variables] + 32).sum()
-    return math.fsum(tops), float(ROUNDING * steps)
+    return math.fsum(tops.data), float(ROUNDING * steps)
 
 
 @inner

@@ -1,4 +1,4 @@
-"""Elimination orders: least-fill, and sweeps, which suit lattices and huge graphs."""
+"""Elimination orders: least-fill, and sweeps, which suit long narrow lattices."""
 
 from typing import Any
 
@@ -7,8 +7,9 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic
 
-from sumbound.sums.arrays import Floats, IntMatrix, Ints
+from sumbound.sums.arrays import Floats, IntMatrix, Ints, row_of_entry
 from sumbound.sums.compiled import inner, kernel
+from sumbound.sums.elimination.least_degree import least_degree
 from sumbound.sums.problems.factor_graph import FactorGraph, Tables
 
 #: Least-fill and annealing keep a bit for each pair of variables.
@@ -145,5 +146,19 @@ def sweeps(graph: FactorGraph) -> list[Ints]:
     return [np.arange(len(order)), order[::-1].copy()]
 
 
+def _reach(graph: FactorGraph, order: Ints) -> int:
+    """The total number of steps for which variables wait in messages."""
+    position = np.empty_like(order)
+    position[order] = np.arange(len(order))
+    places, factors = position[graph.scopes], row_of_entry(graph.scope_starts)
+    firsts, entered = np.full(graph.factor_count, len(order)), position.copy()
+    np.minimum.at(firsts, factors, places)
+    np.minimum.at(entered, graph.scopes, firsts[factors])
+    return int((position - entered).sum())
+
+
 def first_orders(graph: FactorGraph) -> list[Ints]:
-    return ([least_fill(graph)] if len(graph.sizes) <= MOST_FOR_SEARCH else []) + sweeps(graph)
+    if len(graph.sizes) <= MOST_FOR_SEARCH:
+        return [least_fill(graph), *sweeps(graph)]
+    # To plan a huge graph takes as long as to bound it, so only the sweep of shorter reach is offered.
+    return [least_degree(graph), min(sweeps(graph), key=lambda order: _reach(graph, order))]

@@ -39,7 +39,7 @@ class Plan(NamedTuple):
 
 
 @inner
-def _grown(array: Ints, needed: int) -> Ints:
+def grown(array: Ints, needed: int) -> Ints:
     if needed <= len(array):
         return array
     larger = np.empty(2 * needed, np.int64)
@@ -62,13 +62,15 @@ def _build(graph: Tables, position: Floats, order: Ints, limit: float, may_split
     sizes, factors = graph.sizes, len(graph.scope_starts) - 1
     # A split needs an input of its own, so buckets never outnumber the places in the graph's scopes.
     most = len(graph.scopes) + len(sizes) + 1
-    variables, input_starts = np.empty(most, np.int64), np.zeros(most, np.int64)
-    inputs, scope_starts = np.empty(factors + 2 * most, np.int64), np.zeros(factors + 2 * most, np.int64)
-    lengths, rank = np.zeros(factors + 2 * most), np.zeros(factors + 2 * most)
-    first, following = np.full(len(sizes), -1), np.full(factors + 2 * most, -1)
-    scopes = _grown(graph.scopes, len(graph.scopes) + 1)
+    # Most of this space is never used, and costs no memory while it is left unwritten.
+    variables, input_starts = np.empty(most, np.int64), np.empty(most, np.int64)
+    inputs, scope_starts = np.empty(factors + 2 * most, np.int64), np.empty(factors + 2 * most, np.int64)
+    lengths, rank = np.empty(factors + 2 * most), np.empty(factors + 2 * most)
+    input_starts[0] = scope_starts[0] = 0
+    first, following = np.full(len(sizes), -1), np.empty(factors + 2 * most, np.int64)
+    scopes = grown(graph.scopes, len(graph.scopes) + 1)
     waiting, home = np.empty(factors + most, np.int64), np.empty(factors + most, np.int64)
-    unions, union_counts, union_sizes = np.empty(256, np.int64), np.zeros(most, np.int64), np.ones(most)
+    unions, union_counts, union_sizes = np.empty(256, np.int64), np.empty(most, np.int64), np.empty(most)
     marks, stamp = np.full(len(sizes), -1), 0
     buckets = filed = 0
     for table in range(factors):
@@ -104,7 +106,7 @@ def _build(graph: Tables, position: Floats, order: Ints, limit: float, may_split
                 if not may_split:
                     return variables[:0], input_starts, inputs, scope_starts, scopes, lengths
                 union_counts[best], union_sizes[best], groups = 0, sizes[variable], groups + 1
-                unions = _grown(unions, 64 * groups)
+                unions = grown(unions, 64 * groups)
             home[index], marks[variable] = best, -1
             for other in unions[64 * best : 64 * best + union_counts[best]]:
                 marks[other] = -1
@@ -117,7 +119,7 @@ def _build(graph: Tables, position: Floats, order: Ints, limit: float, may_split
             for other in unions[64 * group : 64 * group + union_counts[group]]:
                 marks[other] = stamp + 1 if group == 0 else marks[other] + (marks[other] == stamp + group)
         stamp += groups
-        scopes = _grown(scopes, scope_starts[factors + 2 * buckets] + 130 * groups)
+        scopes = grown(scopes, scope_starts[factors + 2 * buckets] + 130 * groups)
         for group in range(groups):
             message, end = factors + 2 * buckets, input_starts[buckets]
             if groups > 1:
@@ -133,6 +135,7 @@ def _build(graph: Tables, position: Floats, order: Ints, limit: float, may_split
                 scopes[end] = other
                 end += 1
             scope_starts[message + 1], lengths[message] = end, union_sizes[group] / sizes[variable]
+            lengths[message + 1] = 0
             if groups > 1:
                 scopes[end], lengths[message + 1] = variable, sizes[variable]
                 end += 1

@@ -30,7 +30,7 @@ def _seconds(plan: Plan | None) -> float:
     return _SECONDS_AN_ENTRY * plan.entries + _SECONDS_A_BUCKET * len(plan.variables) if plan else math.inf
 
 
-def _cheap_order(graph: FactorGraph, budget: Budget) -> Ints:
+def _cheap_order(graph: FactorGraph, budget: Budget) -> Ints | None:
     """Anneal for twice as long each round, while that costs much less than it might save."""
     cost, order = min(
         ((_seconds(exact_plan(graph, order)), order) for order in first_orders(graph)),
@@ -48,7 +48,7 @@ def _cheap_order(graph: FactorGraph, budget: Budget) -> Ints:
             break
         order = annealed(graph, order, sweeps, random)
         cost = _seconds(exact_plan(graph, order))
-    return order
+    return order if cost < math.inf else None
 
 
 class _Slices:
@@ -118,7 +118,7 @@ def run(problem: FactorGraph, budget: Budget) -> Iterator[Step]:
         yield Bound.whole(0)
         return
     order = _cheap_order(graph, budget)
-    if exact_plan(graph, order) is None or (slices := _slices(graph, order, budget)) is None:
+    if order is None or (slices := _slices(graph, order, budget)) is None:
         return
     yield Price(slices.seconds / budget.jobs)
     terms, worst, in_range = [], 0.0, True

@@ -8,6 +8,7 @@ import numpy as np
 
 from sumbound.sums.arrays import Ints
 from sumbound.sums.elimination.barren import without_barren
+from sumbound.sums.elimination.least_degree import least_degree
 from sumbound.sums.elimination.ordering import MOST_FOR_SEARCH, first_orders
 from sumbound.sums.elimination.plan import Plan, exact_plan, split_plan
 from sumbound.sums.elimination.search import search
@@ -17,14 +18,25 @@ from sumbound.sums.methods.protocol import Bound, Budget, Step
 from sumbound.sums.problems.factor_graph import FactorGraph
 
 NAME = "mini-buckets"
-_PASSES = 14
+_PASSES, _FEW_PASSES = 14, 5
 _SECONDS_AN_ENTRY = 1.2e-8
+#: To enter a bucket takes as long as this many of its entries.
+_ENTRIES_A_BUCKET = 140
+_BYTES_AN_ENTRY = 20
 _GROWTH = 12
+
+
+def _overhead(plan: Plan) -> float:
+    return _ENTRIES_A_BUCKET * len(plan.variables)
+
+
+def _pace(plan: Plan, passes: int, began: float) -> float:
+    return (time.monotonic() - began) / passes / (plan.entries + _overhead(plan))
 
 
 def _plan_of_size(graph: FactorGraph, order: Ints, entries: float, memory: float) -> Plan:
     """About the largest plan that is within both limits, or else the smallest."""
-    limit = 2.0 ** math.floor(math.log2(max(1, entries / len(order))))
+    limit = 2.0 ** math.floor(math.log2(max(1, min(entries, memory / _BYTES_AN_ENTRY) / len(order))))
     plan = split_plan(graph, order, limit)
     while memory_of(plan) > memory and limit > 1:
         plan = split_plan(graph, order, limit := limit / max(2, memory_of(plan) / memory))
@@ -37,9 +49,9 @@ def _plan_of_size(graph: FactorGraph, order: Ints, entries: float, memory: float
 
 
 def _orders(graph: FactorGraph, seconds: float) -> list[Ints]:
-    orders = first_orders(graph)
     if len(graph.sizes) > MOST_FOR_SEARCH:
-        return [min(orders, key=lambda order: split_plan(graph, order, 32).splits)]
+        return [least_degree(graph)]
+    orders = first_orders(graph)
     if exact_plan(graph, orders[0]) and (sweeps := int(min(2000, 5e5 * seconds / len(graph.sizes)))) > 100:
         orders[0] = annealed(graph, orders[0], sweeps, np.random.default_rng(0))
     return [orders[0], min(orders[1:], key=lambda order: split_plan(graph, order, 1024).splits)]
@@ -56,7 +68,7 @@ def _converge(
             return 1
         yield Bound(ln_upper=buckets.ln_upper + error, by=NAME)
         settled = len(values) > 4 and np.ptp(values[-4:]) <= 0.004 * (values[0] - min(values))
-        if len(values) > passes or settled or time.monotonic() > deadline:
+        if len(values) > passes or settled or (len(values) > 2 and time.monotonic() > deadline):
             buckets.return_to_best()
             return len(values)
         buckets.tighten()
@@ -80,19 +92,25 @@ def tightened(
     seconds = 0.72 * budget.seconds if timed else 1.0
     deadline = start + seconds if timed else math.inf
     entries = 0.02 * seconds / _PASSES / _SECONDS_AN_ENTRY
+    if len(graph.sizes) > 100:
+        entries = max(entries, _ENTRIES_A_BUCKET * len(graph.sizes))
     trials = []
     for order in _orders(graph, seconds):
         began = time.monotonic()
         buckets = MiniBuckets(graph, _plan_of_size(graph, order, entries, budget.memory / 2))
-        passes = yield from _converge(buckets, error, _PASSES, deadline)
+        passes = yield from _converge(buckets, error, _PASSES, began + 0.06 * (deadline - start))
         if buckets.plan.splits == 0 or buckets.ln_upper == -math.inf:
             return None
-        trials.append((buckets, order, (time.monotonic() - began) / passes / buckets.plan.entries))
+        trials.append((buckets, order, _pace(buckets.plan, passes, began)))
     buckets, order, pace = min(trials, key=lambda trial: trial[0].ln_upper)
     del trials
     while not good_enough(buckets, start + budget.seconds - time.monotonic() if timed else 1.0):
         began, done = time.monotonic(), buckets.plan.entries
-        affordable = (deadline - began) / _PASSES / pace if timed else 0.5 / _PASSES / _SECONDS_AN_ENTRY
+        work = (deadline - began) / pace if timed else 0.5 / _SECONDS_AN_ENTRY
+        affordable = work / _PASSES - _overhead(buckets.plan)
+        # While buckets are small, larger ones gain more than further passes do.
+        if done < 4 * _overhead(buckets.plan):
+            affordable = max(affordable, min(work / _FEW_PASSES - _overhead(buckets.plan), _GROWTH * done))
         entries = affordable if affordable < 4 * _GROWTH * done else _GROWTH * done
         plan = _plan_of_size(graph, order, entries, budget.memory / 2) if entries > 1.5 * done else None
         if plan is None or plan.entries < 1.5 * done:
@@ -102,7 +120,7 @@ def tightened(
         passes = yield from _converge(larger, error, _PASSES * (3 if entries == affordable else 1), deadline)
         if plan.splits == 0 or larger.ln_upper == -math.inf:
             return None
-        pace = (time.monotonic() - began) / passes / plan.entries
+        pace = _pace(plan, passes, began)
         if larger.ln_upper > buckets.ln_upper:
             break
         buckets = larger

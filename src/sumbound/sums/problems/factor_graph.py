@@ -135,7 +135,7 @@ class FactorGraph(Problem):
 
     def ln_magnitudes(self) -> Floats:
         """The largest finite logarithm, in size, of each table: what rounding errors scale with."""
-        return self.each_table(np.maximum, np.abs(np.nan_to_num(self.ln_tables, neginf=0.0)))
+        return self.each_table(np.maximum, np.where(self.ln_tables > -np.inf, np.abs(self.ln_tables), 0))
 
     def softened(self, penalty: float) -> "FactorGraph":
         """This graph with each zero raised to `penalty` nats below its table's least other entry."""
