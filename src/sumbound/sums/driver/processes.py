@@ -92,6 +92,9 @@ class Worker:
         self.running = True
         self._inherited = 0
         if FORK:
+            # A child that reused the parent's free heap would take memory without seeming to grow.
+            if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+                trim(0)
             self._inherited = private_bytes(psutil.Process())
             pid, self.connection = _fork(job)
             self._process = psutil.Process(pid)
