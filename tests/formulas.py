@@ -1,5 +1,7 @@
 """Random formulas with every feature, and their sums by enumeration."""
 
+import itertools
+
 import numpy as np
 from scipy.special import logsumexp
 
@@ -53,3 +55,20 @@ def ln_count(formula):
 
 def whole_count(formula):
     return len(models(formula)[1]) * formula.whole_multiplier
+
+
+def random_3sat(seed, variables, ratio):
+    """Clauses that one hidden assignment satisfies."""
+    rng = np.random.default_rng(seed)
+    hidden = rng.choice([-1, 1], variables)
+    rows = rng.integers(0, variables, (int(1.3 * ratio * variables) + 8, 3))
+    signs = rng.choice([-1, 1], rows.shape)
+    clauses = (signs * (rows + 1))[(signs == hidden[rows]).any(axis=1)][: int(ratio * variables)]
+    return CNF.from_arrays(variables, 3 * np.arange(len(clauses) + 1), clauses.ravel())
+
+
+def permutations(size):
+    """A formula with size! models: each row and each column of a square holds one true variable."""
+    square = np.arange(1, size * size + 1).reshape(size, size)
+    lines = [*square.tolist(), *square.T.tolist()]
+    return CNF(lines + [[-a, -b] for line in lines for a, b in itertools.combinations(line, 2)])

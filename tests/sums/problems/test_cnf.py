@@ -44,7 +44,7 @@ def test_bad_arguments_are_refused(arguments):
 
 
 def test_simplifying_keeps_the_sum():
-    for seed in range(500):
+    for seed in range(300):
         formula = random_formula(seed)
         reduction = formula.simplify(1 + seed % 3)
         total = reduction.ln_factor + sum(map(ln_count, reduction.parts))

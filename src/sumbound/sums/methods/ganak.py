@@ -1,6 +1,7 @@
 """Exact model counting with Ganak."""
 
 import math
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -17,16 +18,27 @@ _SAFE = 680.0
 
 
 def run(problem: CNF, budget: Budget) -> Iterator[Step]:
-    import pyganak
-
     formula = without_xors(tidy(problem))
     if (np.diff(formula.clause_starts) == 0).any() or formula.ln_multiplier == -math.inf:
         yield Bound.whole(0)
     elif formula.weighted:
         yield from _weighted(_with_safe_weights(formula))
     else:
-        count = _loaded(pyganak.Counter(), formula).count() if formula.shown.any() else None
-        yield bound_of_count(formula, int(find_model(formula) is not None) if count is None else count)
+        yield bound_of_count(formula, _count(formula))
+
+
+def _count(formula: CNF) -> int:
+    import pyganak
+
+    if not formula.shown.any():  # Ganak takes an empty projection for none
+        return int(find_model(formula) is not None)
+    # The count comes by way of its decimal digits, of which Python refuses more than 4,300.
+    limit = sys.get_int_max_str_digits()
+    sys.set_int_max_str_digits(0)
+    try:
+        return _loaded(pyganak.Counter(), formula).count()
+    finally:
+        sys.set_int_max_str_digits(limit)
 
 
 def _loaded(counter: Any, formula: CNF) -> Any:

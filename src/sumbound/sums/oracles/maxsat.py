@@ -11,9 +11,9 @@ from sumbound.sums.arrays import Flags, Floats
 from sumbound.sums.oracles import cpsat
 from sumbound.sums.oracles.protocol import Oracle, Solution
 from sumbound.sums.problems.cnf import CNF
-from sumbound.sums.problems.cnf_rewriting import tidy, without_xors
+from sumbound.sums.problems.cnf_rewriting import tidy
 from sumbound.sums.rounding import allowance
-from sumbound.sums.sat.solver import Solver, find_model
+from sumbound.sums.sat.solver import Solver, clauses_and_model
 from sumbound.sums.sat.support import independent_support
 
 _CONFLICTS_A_CALL = 300
@@ -34,23 +34,13 @@ class MaxSat(Oracle):
     """
 
     def __init__(self, formula: CNF, shrink: bool, seconds: float) -> None:
-        tidied = tidy(formula)
-        self.formula = without_xors(tidied)
-        model = find_model(tidied) if formula.ln_multiplier > -math.inf else None
-        self.first_model = None if model is None else self._extended(model)
+        self.formula, self.first_model = clauses_and_model(tidy(formula))
         self.perturbed = (
             independent_support(self.formula, seconds)
-            if shrink and model is not None
+            if shrink and self.first_model is not None
             else np.flatnonzero(formula.shown)
         )
         self.states = np.full(len(self.perturbed), 2)
-
-    def _extended(self, model: Flags) -> Flags:
-        """With the values of the helper variables too."""
-        if len(model) == self.formula.variables:
-            return model
-        self._solver.solve(((np.arange(len(model)) + 1) * np.where(model, 1, -1)).tolist())
-        return self._solver.model()
 
     @cached_property
     def _solver(self) -> Solver:

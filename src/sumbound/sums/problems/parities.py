@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from sumbound.sums.arrays import Flags, flatten, row_of_entry
+from sumbound.sums.arrays import Flags, Ints, flatten, row_of_entry
 from sumbound.sums.problems.cnf import CNF
 from sumbound.sums.problems.cnf_rewriting import xor_rows_of
 
@@ -15,9 +15,20 @@ def row_of(flags: Flags) -> int:
     return int.from_bytes(np.packbits(flags, bitorder="little").tobytes(), "little")
 
 
-def variables_of(row: int) -> list[int]:
+def variables_of(row: int) -> Ints:
     packed = np.frombuffer((row & ~1).to_bytes(row.bit_length() // 8 + 1, "little"), np.uint8)
-    return np.flatnonzero(np.unpackbits(packed, bitorder="little")).tolist()
+    return np.flatnonzero(np.unpackbits(packed, bitorder="little"))
+
+
+def add_to_basis(basis: list[int], row: int) -> None:
+    """Append a row, so that each row's highest variable is in no other. One with none is still kept."""
+    for other in basis:
+        if other > 1 and row >> other.bit_length() - 1 & 1:
+            row ^= other
+    if row > 1:
+        pivot = 1 << row.bit_length() - 1
+        basis[:] = [other ^ row if other & pivot else other for other in basis]
+    basis.append(row)
 
 
 def _rows(xors: Iterable[list[int]]) -> list[int]:
@@ -45,7 +56,7 @@ def solve_private_variables(formula: CNF) -> CNF:
                 pivot = (row & solvable).bit_length() - 1
                 rows = [other ^ row if other >> pivot & 1 else other for other in rows]
                 shown[pivot - 1] = False
-    starts, variables = flatten(map(variables_of, rows))
+    starts, variables = flatten(variables_of(row).tolist() for row in rows)
     odd = np.array([row & 1 for row in rows], bool)
     xor_starts, xor_literals = xor_rows_of(row_of_entry(starts), variables, odd)
     return formula.replace(xor_starts=xor_starts, xor_literals=xor_literals, shown=shown)

@@ -11,6 +11,8 @@ from sumbound.sums.arrays import Flags
 from sumbound.sums.problems.cnf import CNF
 from sumbound.sums.problems.cnf_rewriting import without_xors
 
+_PARITY_OPTIONS: dict[str, str] = {}
+
 
 def solves_parities() -> bool:
     """Whether CryptoMiniSat, which comes with pyganak, is there to do Gaussian elimination."""
@@ -30,6 +32,16 @@ class Solver:
 
     def add_clause(self, clause: Sequence[int]) -> None:
         self.engine.add_clause(clause)
+
+    def add_xor(self, variables: list[int], odd: bool) -> None:
+        """Chain it through new variables."""
+        total, *rest = variables
+        for variable in rest:
+            new = max(self.engine.nof_vars(), self.variables) + 1
+            for a, b in ((1, 1), (1, -1), (-1, 1), (-1, -1)):
+                self.engine.add_clause([a * total, b * variable, -a * b * new])
+            total = new
+        self.engine.add_clause([total if odd else -total])
 
     def solve(self, assumptions: Sequence[int] = (), conflicts: int | None = None) -> bool | None:
         """None if the conflicts ran out first."""
@@ -52,11 +64,16 @@ class ParitySolver(Solver):
         import pycryptosat
 
         self.variables = formula.variables
-        self.engine = pycryptosat.Solver()
-        self.engine.add_clauses(formula.clauses())
-        for xor in formula.xors():
-            self.engine.add_xor_clause([abs(each) for each in xor], sum(each < 0 for each in xor) % 2 == 0)
+        self.engine = pycryptosat.Solver(options=_PARITY_OPTIONS)
         self.engine.add_clause([self.variables + 1])  # so that it knows every variable
+        self.engine.add_clauses(np.insert(formula.literals, formula.clause_starts[1:], 0))
+        if (np.diff(formula.clause_starts) == 0).any():  # the flat form skips an empty clause
+            self.engine.add_clause([])
+        for xor in formula.xors():
+            self.add_xor([abs(each) for each in xor], sum(each < 0 for each in xor) % 2 == 0)
+
+    def add_xor(self, variables: list[int], odd: bool) -> None:
+        self.engine.add_xor_clause(variables, odd)
 
     def solve(self, assumptions: Sequence[int] = (), conflicts: int | None = None) -> bool | None:
         limit = {} if conflicts is None else {"confl_limit": max(1, conflicts)}
@@ -67,16 +84,27 @@ class ParitySolver(Solver):
         return np.array(self.values[1 : self.variables + 1], bool)
 
 
-def strongest_solver(formula: CNF) -> Solver:
-    return ParitySolver(formula) if formula.xor_count and solves_parities() else Solver(formula, "cadical195")
+def strongest_solver(formula: CNF, parities: bool) -> Solver:
+    return ParitySolver(formula) if parities and solves_parities() else Solver(formula, "cadical195")
 
 
 def find_model(formula: CNF) -> Flags | None:
     """A model, or None if there is none. It takes as long as it takes."""
-    solver = strongest_solver(formula)
+    solver = strongest_solver(formula, formula.xor_count > 0)
     if (answer := solver.solve()) is None:
         raise RuntimeError("the SAT solver stopped without an answer")
     return solver.model() if answer else None
+
+
+def clauses_and_model(formula: CNF) -> tuple[CNF, Flags | None]:
+    """The tidy formula with clauses for its XORs, and a model of that unless Z is 0."""
+    plain = without_xors(formula)
+    model = find_model(formula) if formula.ln_multiplier > -math.inf else None
+    if model is not None and len(model) < plain.variables:
+        solver = Solver(plain)
+        solver.solve(((np.arange(len(model)) + 1) * np.where(model, 1, -1)).tolist())
+        model = solver.model()
+    return plain, model
 
 
 def ln_weight(formula: CNF, model: Flags) -> float:

@@ -1,0 +1,115 @@
+"""SAT-guided importance sampling, which gives a lower end.
+
+A sample draws variables one at a time, among the values that leave the formula a model, and counts
+small components exactly. Trials choose which variables to draw, and with what chances.
+"""
+
+import math
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from sumbound.confidence import WeightSummary
+from sumbound.sums.arrays import Flags, Floats, Ints
+from sumbound.sums.methods.formula_bounds import bound_of_support, satisfied
+from sumbound.sums.methods.protocol import Bound, Budget, Series, Step, WeightTally
+from sumbound.sums.problems.cnf import CNF
+from sumbound.sums.sat.beliefs import Beliefs, settle
+from sumbound.sums.sat.counter import WORK_A_SECOND, Counter, Policy, ln_error
+from sumbound.sums.sat.support import independent_support
+
+_RECORDS = 200_000
+_MOST_A_BATCH = 200
+_TRIAL_SHARE = 0.25
+
+
+@dataclass(frozen=True, eq=False)
+class _Sampler:
+    formula: CNF
+    model: Flags
+    beliefs: Beliefs
+    branchable: Flags
+    policy: Policy
+    budget: Budget
+    work: float  #: for a batch; one sample may take much more, and counts as 0 if it is then given up
+
+    def draw(self, *stream: int) -> tuple[Floats, float]:
+        """The logarithms of a batch of estimates, and the work for each."""
+        counter = Counter(self.formula, self.model, _RECORDS, self.branchable)
+        random, ln_weights = self.budget.random(*stream), list[float]()
+        while counter.work < self.work and len(ln_weights) < _MOST_A_BATCH:
+            ln_weight = counter.ln_sample(8 * self.work, self.policy, self.beliefs, random)
+            ln_weights.append(-math.inf if ln_weight is None else ln_weight)
+        return np.array(ln_weights), counter.work / len(ln_weights)
+
+    def __call__(self, index: int) -> WeightSummary:
+        return WeightSummary.of(self.draw(0, index)[0])
+
+    def but(self, **changes: float) -> "_Sampler":
+        return replace(self, policy=self.policy._replace(**changes))  # type: ignore[arg-type]
+
+
+@dataclass
+class _Trials:
+    """Batches that choose the sampler. Each is drawn after its sampler is fixed, so they count too."""
+
+    tally: WeightTally
+    ln_weights: dict[_Sampler, Floats] = field(default_factory=dict)
+    costs: dict[_Sampler, float] = field(default_factory=dict)
+    batches: int = 0
+
+    def run(self, sampler: _Sampler) -> list[Bound]:
+        self.batches += 1
+        ln_weights, self.costs[sampler] = sampler.draw(1, self.batches)
+        self.ln_weights[sampler] = np.append(self.ln_weights.get(sampler, []), ln_weights)
+        self.tally.add(WeightSummary.of(ln_weights))
+        return self.tally.bounds()
+
+    def promise(self, sampler: _Sampler) -> float:
+        """About the lower end that its estimates would give."""
+        best = np.sort(self.ln_weights[sampler])[::-1]
+        ranks = np.arange(1, len(best) + 1)
+        return float((np.cumsum(best) / ranks + np.log(ranks / len(best)) - 1 / ranks).max())
+
+
+def _chosen(first: _Sampler, support: Ints, trials: _Trials) -> Generator[Bound, None, _Sampler]:
+    """Belief propagation suits puzzles and random formulas. Even chances on the support suit circuits."""
+    formula = first.formula
+    rivals = [first.but(trust=1.0), first.but(trust=0.6)]
+    if len(support) < 0.7 * formula.shown.sum():
+        rivals.insert(0, replace(first, branchable=np.isin(np.arange(formula.variables), support)))
+    for sampler in rivals:
+        yield from trials.run(sampler)
+    finalists = sorted([first, *rivals], key=trials.promise)[-2:]
+    for sampler in finalists:
+        yield from trials.run(sampler)
+    best = max(finalists, key=trials.promise)
+    # Counting larger components exactly can only lower the variance, so do it while it costs little.
+    cost = trials.costs[best]
+    while 4 * best.policy.exact_size < formula.variables and cost < first.work / 8:
+        larger = replace(best.but(exact_size=2 * best.policy.exact_size), work=3 * cost)
+        yield from trials.run(larger)
+        if trials.costs[larger] > 2 * cost:
+            break
+        best = larger
+    return replace(best, work=2 * first.work)
+
+
+def run(problem: CNF, budget: Budget) -> Iterator[Step]:
+    if not (found := (yield from satisfied(problem))):
+        return
+    formula, model = found
+    size, error = len(formula.literals) + formula.variables + 1, ln_error(formula)
+    work = max(min(3e3 * size, 0.06 * WORK_A_SECOND), 60.0 * size)
+    policy = Policy(
+        exact_size=min(16, formula.variables // 3 + 1), stride=min(size / 1e7, 0.2), patience=3 * 10**6
+    )
+    first = _Sampler(formula, model, Beliefs.of(formula), formula.shown, policy, budget, work)
+    trials = _Trials(WeightTally(_TRIAL_SHARE * budget.failure, error))
+    yield from trials.run(first)
+    support = independent_support(formula, 0.15)
+    yield bound_of_support(formula, support)
+    settle(first.beliefs, int(min(30, 2 + 3e6 / size)))
+    best = yield from _chosen(first, support, trials)
+    yield Series(best, WeightTally((1 - _TRIAL_SHARE) * budget.failure, error), budget.samples)

@@ -1,0 +1,159 @@
+import importlib.util
+import math
+
+import numpy as np
+import pytest
+from formulas import ln_count, permutations, random_3sat, random_formula, whole_count
+from reference import bounds_of, holds, most_misses
+
+import sumbound
+from sumbound import CNF
+from sumbound.sums.methods.hashing import CellTally
+from sumbound.sums.sat import solver
+from sumbound.sums.sat.cells import Survey
+
+needs_ganak = pytest.mark.skipif(not importlib.util.find_spec("pyganak"), reason="pyganak is not installed")
+EXACT = [pytest.param("ganak", marks=needs_ganak), "components"]
+
+
+def chain(length, weights=None):
+    """No two neighbours are both false, so the counts are Fibonacci numbers."""
+    return CNF([[v, v + 1] for v in range(1, length)], weights=weights)
+
+
+def fibonacci(index):
+    last, this = 0, 1
+    for _ in range(index):
+        last, this = this, last + this
+    return last
+
+
+def best_ends(bounds):
+    return max(bound.ln_lower for bound in bounds), min(bound.ln_upper for bound in bounds)
+
+
+@pytest.mark.parametrize("method", EXACT)
+def test_exact_methods_match_enumeration(method):
+    for seed in range(120):
+        formula = random_formula(seed)
+        bounds, ln_z = bounds_of(method, formula), ln_count(formula)
+        assert all(holds(bound, ln_z) for bound in bounds) and bounds[-1].exact, seed
+        assert ln_z == -math.inf or bounds[-1].ln_upper - bounds[-1].ln_lower < 1e-7, seed
+        if not formula.weighted and formula.whole:
+            assert bounds[-1].count == whole_count(formula), seed
+
+
+@pytest.mark.parametrize("method", EXACT)
+def test_counts_keep_every_digit(method):
+    assert bounds_of(method, chain(400))[-1].count == fibonacci(402)
+    assert bounds_of(method, CNF([[1, 2]], 15_000))[-1].count == 3 * 2**14_998
+    assert bounds_of(method, permutations(6))[-1].count == 720
+
+
+@pytest.mark.parametrize("method", EXACT)
+@pytest.mark.parametrize("weight", [1e-300, 1e-9, 1e300])
+def test_sums_beyond_the_range_of_doubles(method, weight):
+    formula = chain(60, {sign * v: weight for v in range(1, 61) for sign in (1, -1)})
+    bound = bounds_of(method, formula)[-1]
+    assert bound.exact and holds(bound, math.log(fibonacci(62)) + 60 * math.log(weight))
+
+
+@pytest.mark.parametrize("method", EXACT)
+def test_a_sum_far_below_its_heaviest_assignment(method):
+    clauses = [[v, -v - 1] for v in range(1, 20)] + [[20, 21], [20, -21]]
+    bound = bounds_of(method, CNF(clauses, weights=dict.fromkeys(range(1, 21), 1e-200)))[-1]
+    assert bound.exact and holds(bound, 20 * math.log(1e-200) + math.log(2))
+
+
+@pytest.mark.parametrize(
+    ("method", "gauss"), [("sat-sampling", True), ("hashing", True), ("hashing", False)], ids=str
+)
+def test_random_ends_miss_no_more_than_stated(method, gauss, monkeypatch):
+    if not gauss:
+        monkeypatch.setattr(solver, "solves_parities", lambda: False)
+    misses, trials = 0, 20
+    for seed in range(trials):
+        formula = random_formula(seed, variables=9, ratio=0.7)
+        bounds, ln_z = bounds_of(method, formula, failure=0.2, seed=seed, draws=5), ln_count(formula)
+        assert all(holds(bound, ln_z) for bound in bounds if bound.certain), seed
+        misses += not all(holds(bound, ln_z) for bound in bounds)
+        lower, upper = best_ends(bounds)
+        assert lower > ln_z - 1.5 or ln_z == -math.inf, seed
+        assert upper < ln_z + 1.5 or ln_z == -math.inf or method == "sat-sampling", seed
+    assert misses <= most_misses(trials, 0.2)
+
+
+@pytest.mark.parametrize("mean", [0.2, 3.0, 40.0])
+@pytest.mark.parametrize("law", ["poisson", "none or many", "one long tail"])
+def test_the_tally_holds_for_the_worst_laws_of_that_variance(mean, law):
+    random, misses, trials = np.random.default_rng(0), 0, 60
+    high = {"none or many": mean + 1, "one long tail": mean + 5 * math.sqrt(mean)}.get(law, mean + 1)
+    low = max(0.0, mean - mean / (high - mean))
+    for _ in range(trials):
+        tally, held = CellTally(0.5, 0.0, 0.0), True
+        for _ in range(3):
+            two_valued = np.where(random.random(6) < (mean - low) / (high - low), high, low)
+            for size in random.poisson(mean, 6) if law == "poisson" else two_valued:
+                tally.add(Survey(1, math.log(size) if size else -math.inf, True))
+            held &= holds(tally.bounds()[0], math.log(mean))
+        misses += not held
+    assert misses <= most_misses(trials, 0.25)
+
+
+def test_a_survey_cut_short_gives_no_upper_end():
+    tally = CellTally(0.05, 0.0, 0.0)
+    for _ in range(50):
+        tally.add(Survey(0, -math.inf, False))
+    assert best_ends(tally.bounds()) == (-math.inf, math.inf)
+
+
+def test_hashing_has_bounds_before_it_finds_its_level():
+    formula = random_3sat(0, 120, 2.0)
+    bounds = bounds_of("hashing", formula, steps=4)
+    lower, upper = best_ends(bounds)
+    # A random clause keeps about 7/8 of the assignments.
+    assert 10 < lower < 120 * math.log(2) + 240 * math.log(7 / 8) < upper < 118 * math.log(2)
+
+
+def test_hashing_narrows_with_samples():
+    result = sumbound.count(permutations(6), time=120, methods=["hashing"], samples=60, seed=1)
+    assert holds(result, math.log(720)) and result.width < 0.35 and not result.notes
+
+
+def test_sampling_comes_close_and_repeats_whatever_the_jobs():
+    options = {"time": 120, "methods": ["sat-sampling"], "samples": 4, "seed": 1}
+    one, two = (sumbound.count(permutations(12), jobs=jobs, **options) for jobs in (1, 2))
+    assert math.lgamma(13) - 1 < one.ln_lower == two.ln_lower <= math.lgamma(13)
+
+
+@pytest.mark.parametrize("method", [*EXACT, "hashing"])
+def test_a_graph_of_zeros_and_ones_is_counted_as_a_formula(method):
+    colourings = sumbound.FactorGraph([3] * 4, [((v, (v + 1) % 4), 1 - np.eye(3)) for v in range(4)])
+    assert sumbound.count(colourings, time=120, methods=[method]).count == 18
+
+
+def test_a_narrow_formula_is_eliminated_as_a_graph():
+    assert sumbound.count(chain(300), time=120, methods=["elimination"]).count == fibonacci(302)
+
+
+@pytest.mark.parametrize("methods", [None, ["hashing"], ["components"]], ids=str)
+@pytest.mark.parametrize(
+    ("text", "answer"),
+    [
+        ("p cnf 5 1/1 2 0", 24),
+        ("p cnf 3 1/1 2 0/c weights .3 .7 .2 .8 2 3", 2.2),
+        ("p cnf 4 2/c ind 1 2 0/-1 2 0/3 4 0", 3),
+        ("p cnf 2 3/c p show 2 0/1 2 0/-1 0/-2 0", 0),
+        (f"p cnf 70 1/{' '.join(map(str, range(1, 71)))} 0", 2**70 - 1),
+        ("p cnf 2 1/1/2 0/%/0", 3),
+        ("p cnf 2 1/c p weight 1 0.3 0/1 2 0", 1.3),
+        ("p cnf 2 1/w 1 0.3/1 2 0", 0.65),
+        ("p wcnf 2 1/w 1 0.3 0/1 2 0", 1.6),
+    ],
+    ids=range(9),
+)
+def test_small_files_are_exact(text, answer, methods, tmp_path):
+    (path := tmp_path / "case.cnf").write_text(text.replace("/", "\n"))
+    result = sumbound.count(sumbound.load(path), time=120, methods=methods)
+    assert result.exact and holds(result, math.log(answer) if answer else -math.inf)
+    assert result.count == (answer if isinstance(answer, int) else None)
