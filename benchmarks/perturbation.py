@@ -3,6 +3,8 @@
     python benchmarks/perturbation.py DATA corpus      # every instance, through the command
     python benchmarks/perturbation.py DATA widths      # ours against the published interval, at 5 solves
     python benchmarks/perturbation.py DATA published   # our published interval against the authors' means
+    python benchmarks/perturbation.py DATA blocks      # each method's ends in equal time
+    python benchmarks/perturbation.py DATA large       # a million spins, a million clauses, 10,000 rows
 
 DATA is a folder with a manifest.json. `--only 0:20` takes a slice of the instances.
 """
@@ -16,7 +18,9 @@ import time
 from pathlib import Path
 
 import numpy as np
+import scipy.sparse
 from corpus import geometric_mean, holds, instances, load, print_header, print_row
+from lattices import ising, lattice_edges
 
 import sumbound
 from sumbound.experiments.ising import STRENGTHS, attractive_grid
@@ -73,7 +77,8 @@ def widths(args, entries):
             # An exact answer would make the mean infinite.
             ratios.append(published / max(ours, 1))
             print_row(entry["name"], f"{published:.1f}", f"{ours:.1f}", ratios[-1])
-    print_row("**CNF, geometric mean**", "", "", geometric_mean(ratios))
+    if ratios:
+        print_row("**CNF, geometric mean**", "", "", geometric_mean(ratios))
 
 
 def published(args, entries):
@@ -97,13 +102,54 @@ def published(args, entries):
             print_row(entry["name"], *cells)
 
 
+def blocks(args, entries):
+    methods = ["rademacher", "gumbel", "block-gumbel"]
+    print_header("problem", *methods)
+    problems = {
+        f"{side}x{side}, {'attractive' if attractive else 'mixed'}": ising(
+            lattice_edges(side, side), 1.0, attractive, seed=0
+        )
+        for side, attractive in ((7, True), (20, True), (20, False))
+    }
+    problems |= {e["name"]: load(args.data, e) for e in entries if e["name"].startswith("Promedus_11")}
+    for name, problem in problems.items():
+        exact = sumbound.count(problem, 60, methods=["elimination"])
+        ln_z = exact.ln_estimate if exact.exact else math.nan
+        runs = [sumbound.count(problem, args.time, methods=[method], seed=0) for method in methods]
+        print_row(name, *(f"{run.ln_lower - ln_z:+.1f}, {run.ln_upper - ln_z:+.1f}" for run in runs))
+
+
+def _large_problems():
+    random = np.random.default_rng(0)
+    for attractive in (True, False):
+        grid = ising(lattice_edges(1000, 1000), 1.0, attractive, seed=0)
+        yield f"1000x1000 grid, {'attractive' if attractive else 'mixed'}", grid
+    literals = random.integers(1, 400_001, (10**6, 3)) * random.choice([-1, 1], (10**6, 3))
+    yield "a million clauses, 400,000 variables", sumbound.CNF(literals, 400_000)
+    matrix = scipy.sparse.random_array((10_000, 10_000), density=1e-3, rng=random)
+    yield "10,000 rows, 11 entries a row", sumbound.Permanent(matrix + scipy.sparse.eye_array(10_000))
+
+
+def large(args, entries):
+    print_header("problem", "seconds", "first narrowed at", "trivial ends", "ends")
+    sumbound.count(ising(lattice_edges(3, 3), 1, True, 0), methods=[args.method], samples=1)
+    for name, problem in _large_problems():
+        start = time.perf_counter()
+        result = sumbound.count(problem, args.time, methods=[args.method], seed=0)
+        seconds = time.perf_counter() - start
+        first, last = result.history[0], result.history[-1]
+        narrowed = result.history[1].seconds if len(result.history) > 1 else "never"
+        ends = [f"{moment.ln_lower:,.0f} to {moment.ln_upper:,.0f}" for moment in (first, last)]
+        print_row(name, seconds, narrowed, *ends, *result.notes)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data")
-    parser.add_argument("table", choices=["corpus", "widths", "published"])
+    parser.add_argument("table", choices=["corpus", "widths", "published", "blocks", "large"])
     parser.add_argument("--only", default=":", help="a slice of the manifest, as START:STOP")
     parser.add_argument("--time", type=float, default=10)
-    parser.add_argument("--method", default="rademacher", help="for the corpus table")
+    parser.add_argument("--method", default="rademacher", help="for the corpus and large tables")
     parser.add_argument("--runs", type=int, default=20, help="for the published table")
     args = parser.parse_args()
     chosen = slice(*(int(end) if end else None for end in args.only.split(":")))

@@ -80,9 +80,11 @@ def test_miss_rate(name, kind, failure):
 @pytest.mark.parametrize("name", ["rademacher", "gumbel"])
 def test_miss_rate_where_the_ends_are_tight(name):
     """Independent spins at the worst log-odds: no slack is left but that of the deviations."""
-    problem, trials = sumbound.Ising(np.full(30, math.log(2)), np.zeros((30, 30))), 150
+    problem, trials = sumbound.Ising(np.full(30, 0.45), np.zeros((30, 30))), 150
     runs = [bounds_of(name, problem, 0.5, seed, samples=4) for seed in range(trials)]
-    misses = sum(not all(holds(bound, 30 * math.log(2.5)) for bound in bounds) for bounds in runs)
+    misses = sum(
+        not all(holds(bound, 30 * math.log(2 * math.cosh(0.45))) for bound in bounds) for bounds in runs
+    )
     assert 0 < misses <= most_misses(trials, 0.5)
 
 

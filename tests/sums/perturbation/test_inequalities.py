@@ -62,7 +62,7 @@ def test_exact_miss_probability_of_one_solve(kind):
     random = np.random.default_rng(1)
     for _ in range(40):
         sizes, points, ln_weights = random_points(random, variables=4)
-        scale = random.choice(kind.scales)
+        scale = random.choice(kind(sizes, weights_of(sizes, ln_weights)).scales)
         signs, maxima = every_maximum(sizes, points, ln_weights, scale)
         noise, ln_z = kind(sizes, signs.weights), logsumexp(ln_weights)
         for failure in (0.999, 0.5, 0.1) if noise.bits else ():

@@ -5,15 +5,15 @@ import math
 from scipy.special import entr
 
 from sumbound.sums.perturbation.noise import Mean
-from sumbound.sums.perturbation.signs import Signs
+from sumbound.sums.perturbation.signs import LN_2, Signs
 from sumbound.sums.perturbation.weights import lowered, raised
-
-LN_2 = math.log(2)
 
 
 class PublishedSigns(Signs):
-    scales: tuple[float, ...] = (LN_2,)
     lower_share = 0.5
+
+    def _scales(self) -> tuple[float, ...]:
+        return (LN_2,)
 
     def _radius(self, mean: Mean) -> float:
         return LN_2 * math.sqrt(2 * self.bits * mean.slack)

@@ -14,6 +14,7 @@ from sumbound.sums.perturbation.weights import Weights
 
 #: Parts of the time: for finding an independent support, and for the solve with no bonuses.
 _SHRINKING, _FIRST_SOLVE = 0.15, 0.2
+_LONG_SET_UP = 0.4
 _ROUNDS, _MOST_ROUNDS = 4, 8
 
 
@@ -40,7 +41,9 @@ def perturb(
     if trivial_ends:
         yield certain
     noise = make_noise(oracle.states, weights)
-    plan = tune(oracle, weights, noise, budget)
+    # A problem whose set-up took this long has time for only a few solves, so all of them should count.
+    hurried = not budget.samples and time.monotonic() - start > _LONG_SET_UP * budget.seconds
+    plan = tune(oracle, weights, noise, budget, hurried)
     # Each core has time for a few solves, even if none of them finishes.
     left = min(budget.seconds, budget.cpu_seconds / budget.jobs) - (time.monotonic() - start)
     rounds = min(math.ceil(budget.samples / budget.jobs), _MOST_ROUNDS) if budget.samples else _ROUNDS

@@ -10,6 +10,8 @@ from sumbound.sums.methods.protocol import Complexity
 from sumbound.sums.perturbation.noise import Mean
 from sumbound.sums.perturbation.weights import Weights, lowered, raised
 
+LN_2 = math.log(2)
+_OTHER_SCALES = (0.35, 1.4, 0.17, 0.5, 1.0, LN_2, 0.25, 0.08, 2.5)
 _TILTS = np.geomspace(1e-7, 40, 2000)
 
 
@@ -26,7 +28,6 @@ def deviation(signs: int, slack: float) -> float:
 
 
 class Signs:
-    scales: tuple[float, ...] = (math.log(2), 0.35, 1.4, 0.17, 0.5, 1.0, 0.25, 0.08, 2.5)
     # The upper end gains as the square root of its share's logarithm times n, and the lower does not.
     lower_share = 0.2
 
@@ -44,6 +45,14 @@ class Signs:
             (2.0 * digits - 1, starts_of(widths)[variable[state]] + place, starts),
             shape=(len(variable), self.bits),
         )
+        self.scales = self._scales()
+
+    def _scales(self) -> tuple[float, ...]:
+        """The first is a guess, for runs with no pilot: bits that cost more to flip bear larger bonuses."""
+        stiffness = (self.weights.ln_most - self.weights.ln_least) / max(self.bits, 1)
+        known = math.isfinite(stiffness) and not self.weights.level
+        guess = round(min(max(0.38 * math.sqrt(stiffness), 0.45), 0.85), 2) if known else LN_2
+        return tuple(dict.fromkeys((guess, *_OTHER_SCALES)))
 
     def bonuses(self, signs: Floats) -> Floats:
         return self._codes @ signs

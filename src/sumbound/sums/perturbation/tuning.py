@@ -42,10 +42,10 @@ def _pilot(oracle: Oracle, weights: Weights, noise: Noise, budget: Budget) -> tu
     return means, budget.samples or max(4, int(budget.cpu_seconds / max(each, 1e-5)))
 
 
-def tune(oracle: Oracle, weights: Weights, noise: Noise, budget: Budget) -> Plan:
+def tune(oracle: Oracle, weights: Weights, noise: Noise, budget: Budget, hurried: bool) -> Plan:
     """The plan that promises the narrowest interval."""
     default = Plan(noise.scales[0], noise.scales[0])
-    if weights.level or len(noise.scales) == 1:
+    if hurried or weights.level or len(noise.scales) == 1:
         return default
     means, solves = _pilot(oracle, weights, noise, budget)
     ln_failure = math.log(budget.failure) + (0 if budget.samples else _LN_SHARE)
