@@ -10,6 +10,7 @@ from sumbound.sums.methods.protocol import Bound
 from sumbound.sums.problems.cnf import CNF
 from sumbound.sums.problems.cnf_rewriting import tidy
 from sumbound.sums.rounding import allowance
+from sumbound.sums.sat.backbone import without_backbone
 from sumbound.sums.sat.solver import clauses_and_model, ln_weight
 
 
@@ -35,4 +36,4 @@ def satisfied(problem: CNF) -> Generator[Bound, None, tuple[CNF, Flags] | None]:
         yield Bound.whole(0)
         return None
     yield Bound(ln_lower=ln_weight(formula, model) - formula.ln_weight_error())
-    return formula, model
+    return without_backbone(formula, model), model

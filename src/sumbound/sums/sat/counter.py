@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sumbound.sums.arrays import Flags, FloatMatrix, Floats, IntMatrix, Ints, take_rows
+from sumbound.sums.arrays import Flags, FloatMatrix, Floats, IntMatrix, Ints
 from sumbound.sums.compiled import kernel
-from sumbound.sums.problems.cnf import CNF, codes_of
+from sumbound.sums.problems.cnf import CNF
 from sumbound.sums.rounding import allowance
 from sumbound.sums.sat.beliefs import Beliefs, ln_odds_of, sweep_if_shrunk
 from sumbound.sums.sat.learning import (
@@ -85,16 +85,11 @@ class Counter:
     def __init__(
         self, formula: CNF, model: Flags, records: int, branchable: Flags, priority: Floats | float = 0.0
     ) -> None:
-        count, lengths = formula.variables, np.diff(formula.clause_starts)
-        codes = codes_of(formula.literals)
-        units, pairs = (codes[formula.clause_starts[:-1][lengths == k, None] + range(k)] for k in (1, 2))
-        starts, entries = take_rows(formula.clause_starts, np.flatnonzero(lengths > 2))
-        self.formula = formula
-        self._units = units.ravel()
-        self._trail = Trail.of(pairs, starts, codes[entries], model)
+        self.formula, self._trail = formula, Trail.of(formula, model)
+        count, items = formula.variables, formula.variables + len(self._trail.starts)
         self._graph = _Graph(
-            np.random.default_rng(0).integers(-(2**63), 2**63, (count + len(starts), 2)),
-            np.zeros(count + len(starts), np.int64),
+            np.random.default_rng(0).integers(-(2**63), 2**63, (items, 2)),
+            np.zeros(items, np.int64),
             formula.ln_weights.ravel(),
             np.logaddexp(*formula.ln_weights.T),
             branchable,
@@ -127,7 +122,7 @@ class Counter:
     ) -> float | None:
         """The logarithm of an estimate of Z, from one random branch of each larger component."""
         state = self._trail, self._graph, beliefs.copy(), self._memory, *self._stack
-        ln_z = _search(*state, self._units, int(min(self.work + work, 2**62)), policy, random)
+        ln_z = _search(*state, int(min(self.work + work, 2**62)), policy, random)
         return None if math.isnan(ln_z) else ln_z + self.formula.ln_multiplier
 
     @property
@@ -267,19 +262,12 @@ def _search(
     memory: _Memory,
     stack: IntMatrix,
     sums: FloatMatrix,
-    units: Ints,
     most_work: int,
     policy: Policy,
     random: np.random.Generator,
 ) -> float:
     """A row of `sums` holds the logarithms of a component's finished branches and of its open one."""
     tally, zero = trail.tally, np.int64(0)
-    for unit in units:
-        if trail.value[unit] == 0:
-            decide(trail, unit)
-            tally[DEPTH] = 0
-    for place in range(tally[SIZE]):
-        trail.level[trail.literals[place] >> 1] = 0
     row = zero
     stack[0, _HIGH], stack[0, _FIRST], stack[0, _RECORD] = len(graph.order), 1, -1
     sums[0, 1] = _split(trail, graph, stack, row)

@@ -10,8 +10,9 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from sumbound.sums.arrays import Flags, Floats, Ints, starts_of
+from sumbound.sums.arrays import Flags, Floats, Ints, starts_of, take_rows
 from sumbound.sums.compiled import kernel
+from sumbound.sums.problems.cnf import CNF, codes_of
 from sumbound.sums.sat.gates import occurrences
 
 Small = NDArray[np.int32]
@@ -50,8 +51,12 @@ class Trail(NamedTuple):
     tally: Ints
 
     @staticmethod
-    def of(pairs: Ints, starts: Ints, codes: Ints, model: Flags) -> "Trail":
-        """From the binary clauses as rows, the longer ones, and a model."""
+    def of(formula: CNF, model: Flags) -> "Trail":
+        """For a tidy formula without XORs, with its unit clauses assigned."""
+        lengths, codes = np.diff(formula.clause_starts), codes_of(formula.literals)
+        units, pairs = (codes[formula.clause_starts[:-1][lengths == k, None] + range(k)] for k in (1, 2))
+        starts, entries = take_rows(formula.clause_starts, np.flatnonzero(lengths > 2))
+        codes = codes[entries]
         count = len(model) + 1  # one more that is always false, to make a learned unit binary
         triggers = pairs.ravel() ^ 1
         room = 2 * count + len(codes) + (_HEADER + 1) * len(starts) + 8
@@ -77,7 +82,7 @@ class Trail(NamedTuple):
         trail.value[-2:] = 1, -1
         trail.tally[[_CLASH, _END]] = 2 * count, 2 * count + _HEADER + 2
         trail.pool[2 * count] = 2
-        _load(trail.pool, trail.tally, starts, codes)
+        _load(trail, units.ravel())
         return trail
 
 
@@ -91,15 +96,6 @@ def _watch(pool: Small, tally: Ints, length: int, expiry: int) -> int:
         pool[pool[link + 2]] = link
     tally[_END] += _HEADER + length + length % 2
     return clause
-
-
-@kernel
-def _load(pool: Small, tally: Ints, starts: Ints, codes: Ints) -> None:
-    for row in range(len(starts) - 1):
-        for entry in range(starts[row], starts[row + 1]):
-            pool[tally[_END] + _HEADER + entry - starts[row]] = codes[entry]
-        _watch(pool, tally, starts[row + 1] - starts[row], _NEVER)
-    tally[_GIVEN] = tally[_END]
 
 
 @in_place
@@ -162,6 +158,25 @@ def propagate(trail: Trail, first: int, why: int) -> int:
 @in_place
 def decide(trail: Trail, literal: int) -> int:
     return propagate(trail, np.int64(literal), np.int64(_DECIDED))
+
+
+@in_place
+def fix(trail: Trail, literal: int) -> None:
+    """Before any decision, assign a literal that every model holds."""
+    if trail.value[literal] == 0:
+        propagate(trail, np.int64(literal), np.int64(0))
+
+
+@kernel
+def _load(trail: Trail, units: Ints) -> None:
+    pool, tally, starts = trail.pool, trail.tally, trail.starts
+    for row in range(len(starts) - 1):
+        for entry in range(starts[row], starts[row + 1]):
+            pool[tally[_END] + _HEADER + entry - starts[row]] = trail.codes[entry]
+        _watch(pool, tally, np.int64(starts[row + 1] - starts[row]), np.int64(_NEVER))
+    tally[_GIVEN] = tally[_END]
+    for unit in units:
+        fix(trail, unit)
 
 
 @in_place
