@@ -123,20 +123,26 @@ def depth(_):
 
 
 def architectures(_):
-    yield "untrained model", "measure on 8 images, s", "log10 V_1", "zeta_1", "margins against the model's"
+    yield (
+        "untrained model",
+        "measure on 8 images, CPU s",
+        "log10 V_1",
+        "zeta_1",
+        "margins against the model's",
+    )
     for name in [*ARCHITECTURES.split(), "resnet152", "vgg19"]:
         torch.manual_seed(0)
         model = nets.load_model(f"torchvision:{name}", pretrained=False)
         x = torch.randn(8, *((3, 299, 299) if name == "inception_v3" else IMAGE))
         with torch.no_grad():
             best = model(x).topk(2)
-        start = time.perf_counter()
+        start = time.process_time()
         try:
             m = nets.measure(model, (x, best.indices[:, 0]))
         except UnsupportedError as refusal:
             yield name, "refused", "", "", str(refusal).partition(": ")[2]
             continue
-        taken = time.perf_counter() - start
+        taken = time.process_time() - start
         error = (m.margins + best.values.diff()[:, 0]).abs().max() / best.values.abs().max()
         figures = [f"{m.ln_variation / math.log(10):.1f}", f"{m.complexity:.1f}"] if m.layers else ["n/a"] * 2
         yield name, f"{taken:.1f}", *figures, f"{error:.0e}"

@@ -20,6 +20,7 @@ from sumbound.sums.driver.result import Interval, Moment
 
 HOSTILE = '_<script>document.title="x"</script>$\\frac$ 模型 & {{ 1 }}'
 LAYER = "<i>$x^{$"
+BROWSER = next(filter(shutil.which, ["chromium", "chromium-browser", "google-chrome", "chrome"]), None)
 
 
 class Page(HTMLParser):
@@ -83,15 +84,16 @@ def test_names_stay_text_and_nothing_is_fetched(page):
     assert all(link.startswith("#") for link in parsed.links)
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
+@pytest.mark.skipif(not BROWSER, reason="needs Chromium or Chrome on PATH")
 def test_chromium_draws_the_page(page, tmp_path):
     from PIL import Image
 
     quiet = "disable-gpu disable-quic no-first-run disable-background-networking disable-component-update"
     flags = [f"--{flag}" for flag in ("headless", "disable-sync", "dump-dom", *quiet.split())]
+    flags += ["--host-resolver-rules=MAP * ~NOTFOUND"]  # As if offline.
     flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
     flags += [f"--user-data-dir={tmp_path}", f"--screenshot={tmp_path}/shot.png", "--window-size=1100,900"]
-    run = subprocess.run(["chromium", *flags, page.as_uri()], capture_output=True, timeout=120, check=True)
+    run = subprocess.run([BROWSER, *flags, page.as_uri()], capture_output=True, timeout=120, check=True)
     dom = run.stdout.decode()
     assert Page(dom).tags.count("svg") == 6 and "script" not in Page(dom).tags
     assert re.search("<title>(.*)</title>", dom)[1] == "2 networks compared · sumbound"

@@ -57,7 +57,6 @@ def overview(results: Mapping[str, Result]) -> Section:
 
 
 def _odds(result: Result) -> str:
-
     return "for certain" if result.certain else f"with {100 * result.confidence:.10g}% confidence"
 
 

@@ -14,7 +14,7 @@ from sumbound.nets.capacity.path_norms import Model, Shape, without_biases
 from sumbound.nets.graph import Graph, Node, as_graph, rule_of
 
 MAX_PRODUCT_ENTRIES = 2**28
-FREQUENCY_ENTRIES = 2**22
+FREQUENCY_ENTRIES = 2**20
 
 
 def row_sums(graph: Graph, node: Node, p: float, ones: Tensor | None = None) -> Tensor:
@@ -62,14 +62,28 @@ def _operator_norm(graph: Graph, node: Node) -> float:
 
 
 def _input_shape(graph: Graph, node: Node) -> tuple[int, ...]:
-    return next(source.shape for source in graph.nodes if source.name == node.inputs[0])
+    return graph.nodes[graph.places[node.inputs[0]]].shape
 
 
-def _largest_singular_value(matrices: Tensor) -> float:
+def _grams(matrices: Tensor) -> Tensor:
     wide = matrices if matrices.shape[-2] <= matrices.shape[-1] else matrices.mH
-    scale = float(wide.abs().max()) or 1.0
-    wide = wide / scale
-    return scale * math.sqrt(max(0.0, float(torch.linalg.eigvalsh(wide @ wide.mH).max())))
+    return wide @ wide.mH
+
+
+def _largest_singular_value(matrix: Tensor) -> float:
+    scale = float(matrix.abs().max()) or 1.0
+    return scale * math.sqrt(_top_eigenvalue(_grams(matrix / scale)[None], 0.0))
+
+
+def _top_eigenvalue(grams: Tensor, floor: float) -> float:
+    """The largest of any, or `floor`. A Cholesky factor rules a matrix out far faster than its spectrum."""
+    identity = torch.eye(grams.shape[-1]).to(grams)
+    while len(grams := grams[torch.linalg.cholesky_ex(floor * identity - grams).info != 0]):
+        # Those with the largest entries are the likeliest.
+        order = torch.linalg.vector_norm(grams, dim=(1, 2)).argsort(descending=True)
+        first, rest = order.tensor_split([1 + len(order) // 8])
+        floor, grams = max(floor, float(torch.linalg.eigvalsh(grams[first]).max())), grams[rest]
+    return floor
 
 
 def _circular_norm(graph: Graph, node: Node) -> float:
@@ -91,12 +105,13 @@ def _circular_norm(graph: Graph, node: Node) -> float:
         angles = torch.outer(torch.arange(count).double(), offsets // stride) * (2 * math.pi / period)
         phases = (offsets % stride)[:, None] == (offsets % stride).unique()
         waves = torch.kron(waves, (torch.exp(1j * angles)[:, :, None] * phases).contiguous())
-    kernel = weight.flatten(2).unflatten(0, (node.attrs["groups"], -1))
+    scale, top = float(weight.abs().max()) or 1.0, 0.0
+    kernel = (weight / scale).flatten(2).unflatten(0, (node.attrs["groups"], -1))
     chunk = max(1, FREQUENCY_ENTRIES // (kernel[..., 0].numel() * waves.shape[2]))
-    blocks = (
-        torch.einsum("goit,ftp->fgoip", kernel, part).flatten(3) for part in waves.to(kernel).split(chunk)
-    )
-    return max(map(_largest_singular_value, blocks))
+    for part in waves.to(kernel).split(chunk):
+        blocks = torch.einsum("ftp,goit->fgopi", part, kernel).flatten(3).flatten(0, 1)
+        top = _top_eigenvalue(_grams(blocks), top)
+    return scale * math.sqrt(top)
 
 
 @dataclass(frozen=True)

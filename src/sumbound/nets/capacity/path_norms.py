@@ -106,7 +106,7 @@ def _paired_edges(u: Graph, a: Node, v: Graph, b: Node) -> list[tuple[Tensor, Te
     rule = rule_of(a)
     if not rule.homogeneous:
         raise UnsupportedError(f"the path metric does not apply: {a.name} is not positive homogeneous")
-    places = [[[node.name for node in g.nodes].index(name) for name in n.inputs] for g, n in ((u, a), (v, b))]
+    places = [[g.places[name] for name in n.inputs] for g, n in ((u, a), (v, b))]
     ours, theirs = u.tensors_of(a), v.tensors_of(b)
     if places[0] != places[1] or any(ours[role].shape != theirs[role].shape for role in ours):
         raise InputError("the path metric needs two networks of the same architecture")

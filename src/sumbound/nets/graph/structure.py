@@ -1,5 +1,6 @@
 """A recorded network: plain nodes and named tensors, which run without the model's class."""
 
+import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
@@ -26,6 +27,11 @@ class Graph:
     @property
     def input_shape(self) -> tuple[int, ...]:
         return self.nodes[0].shape
+
+    @functools.cached_property
+    def places(self) -> dict[str, int]:
+        """Each node's index, by its name."""
+        return {node.name: place for place, node in enumerate(self.nodes)}
 
     @property
     def layers(self) -> list[Node]:
