@@ -76,7 +76,7 @@ def verdicts(index, seed, only):
                 method_verdict(method, problem, reduction, ln_z, confidence, random),
             )
     if not only and (index % 3 == 0 or not chosen):
-        lucky = [method.name for method in suited if method.risk]
+        lucky = [method.name for method in suited if method.risk and can_view(problem, method.takes)]
         names = random.permutation(lucky)[:2].tolist() if random.random() < 0.5 else []
         label = "`count`, two random methods" if names else "`count`, defaults"
         confidence = CONFIDENCES[random.integers(2)]
