@@ -60,6 +60,8 @@ def test_one_bad_checkpoint_does_not_stop_the_table(capsys, tmp_path):
         ("n.py:small --data n.py", "cannot be read"),
         ("n.py:small --data data.npz --std 0", "--std"),
         ("n.py:small --data data.npz --mean 1,2,3", "channel"),
+        ("n.py:small --input-shape 4 --weights 1.pt --csv ./1.pt", "would overwrite"),
+        ("n.py:small --input-shape 4 --report absent/r.html", "no such folder"),
         ("n.py:small --input-shape 4 --device abacus", "device"),
         ("n.py:small n.py:eleven --input-shape 4 --weights 1.pt", "one weight file for each"),
     ],

@@ -2,7 +2,7 @@
 
 import argparse
 
-from sumbound.cli.common import add_output_arguments, print_json, write_report
+from sumbound.cli.common import add_output_arguments, check_outputs, print_json, write_report
 from sumbound.cli.networks import add_data_arguments, on_device, read_data
 
 
@@ -26,6 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    check_outputs([args.report], [args.file, args.data])
     from sumbound import nets
 
     network = nets.load(args.file)

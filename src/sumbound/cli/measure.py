@@ -3,7 +3,7 @@
 import argparse
 from typing import TYPE_CHECKING
 
-from sumbound.cli.common import add_output_arguments, complain, print_json, write_report
+from sumbound.cli.common import add_output_arguments, check_outputs, complain, print_json, write_report
 from sumbound.cli.networks import MODEL_HELP, add_data_arguments, on_device, read_data
 from sumbound.errors import InputError, SumboundError
 
@@ -38,6 +38,8 @@ def run(args: argparse.Namespace) -> int:
     checkpoints = _checkpoints(args)
     if not (args.data or args.input_shape):
         raise InputError("give --data or --input-shape")
+    sources = [name.rpartition(":")[0] for name in args.models]
+    check_outputs([args.csv, args.report], [*args.models, *sources, *(args.weights or []), args.data])
     from sumbound.nets import Comparison
 
     results, code = {}, 0

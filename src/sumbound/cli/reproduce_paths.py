@@ -3,7 +3,7 @@
 import argparse
 import sys
 
-from sumbound.cli.common import add_output_arguments
+from sumbound.cli.common import add_output_arguments, check_outputs
 from sumbound.cli.comparisons import show
 from sumbound.cli.networks import add_device_argument, device_of
 
@@ -21,6 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    check_outputs([args.report], [args.mnist, args.cifar10])
     from sumbound.experiments.paths import reproduce
 
     options = {
