@@ -7,12 +7,13 @@ import numpy as np
 
 from sumbound.sums.arrays import Floats
 from sumbound.sums.elimination.ordering import MOST_FOR_SEARCH, least_fill
-from sumbound.sums.methods.formula_bounds import bound_of_count, satisfied
+from sumbound.sums.methods.formula_bounds import bound_of_count
 from sumbound.sums.methods.protocol import Bound, Budget, Step
 from sumbound.sums.problems.cnf import CNF
 from sumbound.sums.problems.factor_graph import FactorGraph
 from sumbound.sums.problems.views import view
 from sumbound.sums.residues import Digits
+from sumbound.sums.sat.backbone import prepared
 from sumbound.sums.sat.counter import BYTES_A_RECORD, Counter, ln_error
 
 _MOST_WORK_FOR_DIGITS = 3e9
@@ -28,9 +29,10 @@ def _priority(formula: CNF) -> Floats:
 
 
 def run(problem: CNF, budget: Budget) -> Iterator[Step]:
-    if not (found := (yield from satisfied(problem))):
+    formula, model = prepared(problem)
+    if model is None:
+        yield Bound.whole(0)
         return
-    formula, model = found
     counter = Counter(formula, model, budget.memory // 4 // BYTES_A_RECORD, formula.shown, _priority(formula))
     ln_z = counter.ln_count(math.inf)
     assert ln_z is not None

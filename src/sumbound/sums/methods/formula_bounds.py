@@ -1,17 +1,14 @@
 """Bounds from counts, models and supports of a formula."""
 
 import math
-from collections.abc import Generator
 
 import numpy as np
 
 from sumbound.sums.arrays import Flags, Ints
 from sumbound.sums.methods.protocol import Bound
 from sumbound.sums.problems.cnf import CNF
-from sumbound.sums.problems.cnf_rewriting import tidy
 from sumbound.sums.rounding import allowance
-from sumbound.sums.sat.backbone import without_backbone
-from sumbound.sums.sat.solver import clauses_and_model, ln_weight
+from sumbound.sums.sat.solver import ln_weight
 
 
 def bound_of_count(formula: CNF, count: int) -> Bound:
@@ -29,11 +26,5 @@ def bound_of_support(formula: CNF, support: Ints) -> Bound:
     return Bound(ln_upper=math.fsum(ln_terms) + formula.ln_multiplier + formula.ln_weight_error())
 
 
-def satisfied(problem: CNF) -> Generator[Bound, None, tuple[CNF, Flags] | None]:
-    """Yield the bound from one model. Return it with its tidy formula without XORs, unless Z is 0."""
-    formula, model = clauses_and_model(tidy(problem))
-    if model is None:
-        yield Bound.whole(0)
-        return None
-    yield Bound(ln_lower=ln_weight(formula, model) - formula.ln_weight_error())
-    return without_backbone(formula, model), model
+def bound_of_model(formula: CNF, model: Flags) -> Bound:
+    return Bound(ln_lower=ln_weight(formula, model) - formula.ln_weight_error())

@@ -11,12 +11,12 @@ from collections.abc import Callable, Generator, Iterator
 
 import numpy as np
 
-from sumbound.sums.methods.formula_bounds import bound_of_count, bound_of_support, satisfied
+from sumbound.sums.methods.formula_bounds import bound_of_count, bound_of_model, bound_of_support
 from sumbound.sums.methods.protocol import Bound, Budget, Series, Step
 from sumbound.sums.problems.cnf import CNF
 from sumbound.sums.problems.cnf_rewriting import tidy
+from sumbound.sums.sat.backbone import prepared
 from sumbound.sums.sat.cells import Cells, Survey
-from sumbound.sums.sat.solver import ln_weight
 from sumbound.sums.sat.support import independent_support
 
 _MOST_FOR_LONG_ROWS = 1000
@@ -129,9 +129,11 @@ def _search(cells: Cells, low: int, high: int, budget: Budget) -> Generator[Boun
 
 
 def run(problem: CNF, budget: Budget) -> Iterator[Step]:
-    if not (found := (yield from satisfied(problem))):
+    formula, model = prepared(problem)
+    if model is None:
+        yield Bound.whole(0)
         return
-    formula, model = found
+    yield (floor := bound_of_model(formula, model))
     support = independent_support(formula, 0.5)
     yield (ceiling := bound_of_support(formula, support))
     # The XORs add nothing to their clauses, but let the solver eliminate.
@@ -142,7 +144,7 @@ def run(problem: CNF, budget: Budget) -> Iterator[Step]:
         weighed = Bound.exactly(every.ln_estimate, cells.ln_error)
         yield weighed if formula.weighted else bound_of_count(formula, every.found)
         return
-    low = max(cells.level_of(ln_weight(formula, model)) - 20, -cells.costs.most)
+    low = max(cells.level_of(floor.ln_lower) - 20, -cells.costs.most)
     level, conflicts = yield from _search(cells, low, cells.level_of(ceiling.ln_upper) + 2, budget)
     tally = CellTally(budget.failure / 2, cells.ln_unit(level), cells.ln_error)
     yield Series(functools.partial(_survey, cells, budget, level, conflicts), tally, budget.samples)

@@ -24,7 +24,7 @@ def _has_own_oracle(problem: Problem) -> bool:
 
 def _has_quick_oracle(problem: Problem) -> bool:
     if not isinstance(problem, FactorGraph):
-        return _has_own_oracle(problem)
+        return isinstance(problem, CNF) or _has_own_oracle(problem)
     from sumbound.sums.problems.attractive import is_attractive
 
     return is_attractive(problem)
@@ -81,7 +81,7 @@ METHODS = [
     Method("annealing", "annealing", FactorGraph, share=1.5, risk=1),
     Method("spectral", "spectral", FactorGraph, share=1, risk=1, suits=_is_small_ising, worthwhile=_is_dense),
     Method("ganak", "ganak", CNF, share=1, suits=_has_ganak, worthwhile=_is_logical, opens=True, steady=True),
-    Method("components", "components", CNF, share=4, worthwhile=_is_logical),
+    Method("components", "components", CNF, share=2.5, worthwhile=_is_logical),
     Method("sat-sampling", "sat_sampling", CNF, share=1.5, risk=1, worthwhile=_is_logical),
     Method("hashing", "hashing", CNF, share=2, risk=2, worthwhile=_is_logical),
     Method("enumeration", "enumeration", WeightedSet, share=1, opens=True),

@@ -12,9 +12,10 @@ import numpy as np
 
 from sumbound.confidence import WeightSummary
 from sumbound.sums.arrays import Flags, Floats, Ints
-from sumbound.sums.methods.formula_bounds import bound_of_support, satisfied
+from sumbound.sums.methods.formula_bounds import bound_of_model, bound_of_support
 from sumbound.sums.methods.protocol import Bound, Budget, Series, Step, WeightTally
 from sumbound.sums.problems.cnf import CNF
+from sumbound.sums.sat.backbone import prepared
 from sumbound.sums.sat.beliefs import Beliefs, settle
 from sumbound.sums.sat.counter import WORK_A_SECOND, Counter, Policy, ln_error
 from sumbound.sums.sat.support import independent_support
@@ -97,9 +98,11 @@ def _chosen(first: _Sampler, support: Ints, trials: _Trials) -> Generator[Bound,
 
 
 def run(problem: CNF, budget: Budget) -> Iterator[Step]:
-    if not (found := (yield from satisfied(problem))):
+    formula, model = prepared(problem)
+    if model is None:
+        yield Bound.whole(0)
         return
-    formula, model = found
+    yield bound_of_model(formula, model)
     size, error = len(formula.literals) + formula.variables + 1, ln_error(formula)
     work = max(min(3e3 * size, 0.06 * WORK_A_SECOND), 60.0 * size)
     policy = Policy(

@@ -13,7 +13,7 @@ from sumbound.sums.oracles.protocol import Oracle, Solution
 from sumbound.sums.problems.cnf import CNF
 from sumbound.sums.problems.cnf_rewriting import tidy
 from sumbound.sums.rounding import allowance
-from sumbound.sums.sat.backbone import without_backbone
+from sumbound.sums.sat.backbone import prepared
 from sumbound.sums.sat.solver import Solver, clauses_and_model
 from sumbound.sums.sat.support import independent_support
 
@@ -35,9 +35,7 @@ class MaxSat(Oracle):
     """
 
     def __init__(self, formula: CNF, shrink: bool, seconds: float) -> None:
-        self.formula, self.first_model = clauses_and_model(tidy(formula))
-        if shrink and self.first_model is not None:
-            self.formula = without_backbone(self.formula, self.first_model)
+        self.formula, self.first_model = prepared(formula) if shrink else clauses_and_model(tidy(formula))
         self.perturbed = (
             independent_support(self.formula, seconds)
             if shrink and self.first_model is not None

@@ -5,14 +5,24 @@ import numpy as np
 from sumbound.sums.arrays import Flags, row_of_entry, starts_of
 from sumbound.sums.compiled import kernel
 from sumbound.sums.problems.cnf import CNF, codes_of, literals_of
+from sumbound.sums.problems.cnf_rewriting import tidy
 from sumbound.sums.sat.learning import SIZE, WORK, Trail, backtrack, fix, satisfiable
+from sumbound.sums.sat.solver import clauses_and_model
 
 _MOST_WORK = 4 * 10**7
 _PATIENCE = 2 * 10**6
 
 
-def without_backbone(formula: CNF, model: Flags) -> CNF:
-    """A tidy formula with the same models, in which each such literal that is found is only a unit clause."""
+def prepared(original: CNF) -> tuple[CNF, Flags | None]:
+    """A tidy formula without XORs that has the same sum, and a model of it unless that sum is 0.
+
+    Each literal that is found to be in every model is left in a unit clause alone.
+    """
+    formula, model = clauses_and_model(tidy(original))
+    return formula if model is None else _without_backbone(formula, model), model
+
+
+def _without_backbone(formula: CNF, model: Flags) -> CNF:
     trail = Trail.of(formula, model)
     _fix_backbone(trail, np.zeros(formula.variables, bool))
     rows, values = row_of_entry(formula.clause_starts), trail.value[codes_of(formula.literals)]

@@ -17,7 +17,6 @@ from sumbound.sums.rounding import allowance
 from sumbound.sums.sat.beliefs import Beliefs, ln_odds_of, sweep_if_shrunk
 from sumbound.sums.sat.learning import (
     DEPTH,
-    SIZE,
     WORK,
     Small,
     Trail,
