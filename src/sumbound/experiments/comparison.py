@@ -1,7 +1,7 @@
 """The perturbation methods side by side on one problem, as means over repeated runs."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,8 +11,9 @@ from sumbound.sums.driver.api import count
 from sumbound.sums.driver.result import Result
 from sumbound.sums.problems.base import Problem
 
+_PUBLISHED = "rademacher-published"
 #: Each method with its name in tables and figures.
-METHODS = {"rademacher-published": "published", "gumbel": "Gumbel", "rademacher": "ours"}
+METHODS = {_PUBLISHED: "published", "gumbel": "Gumbel", "rademacher": "ours"}
 COLUMNS = [
     "exact",
     "published estimate",
@@ -42,6 +43,13 @@ def _count(problem: Problem, settings: Settings, **options: Any) -> Result:
     return result
 
 
+def _figures(run: Result) -> tuple[float, float, float]:
+    """The estimate and the ends. The paper's are given as published, not cut to the trivial bounds."""
+    if run.complexity and _PUBLISHED in run.methods:
+        return run.complexity.estimate, *run.methods[_PUBLISHED]
+    return run.ln_estimate, run.ln_lower, run.ln_upper
+
+
 def compare(problem: Problem, settings: Settings, index: int) -> list[float]:
     """The values of `COLUMNS` for an experiment's problem of this index. An unknown exact value is nan."""
     if settings.trials < 1:
@@ -53,19 +61,20 @@ def compare(problem: Problem, settings: Settings, index: int) -> list[float]:
             _count(problem, settings, methods=[method], samples=settings.samples, seed=seed)
             for seed in range(first, first + settings.trials)
         ]
-        means.append(
-            np.mean([(run.ln_estimate, run.ln_lower, run.ln_upper) for run in runs], axis=0).tolist()
-        )
+        means.append(np.mean([_figures(run) for run in runs], axis=0).tolist())
     best = _count(problem, settings, seed=first)
     ends = [end for _, *pair in means for end in pair]
     return [best.ln_estimate if best.exact else math.nan, means[0][0], *ends]
 
 
 def table_row(row: Sequence[float]) -> list[float | None]:
-    return [None if math.isnan(value) else value for value in row]
+    return [None if math.isnan(value) else round(value, 9) + 0.0 for value in row]
 
 
-def ends_by_method(rows: Sequence[Sequence[float]]) -> dict[str, np.ndarray]:
-    """From rows of `COLUMNS`, each method's lower ends and upper ends."""
+def drawn_ends(rows: Sequence[Sequence[float]]) -> Iterator[tuple[str, str, np.ndarray]]:
+    """From rows of `COLUMNS`, each method's name, its colour in the present style, and its two ends."""
+    from matplotlib.colors import to_hex
+
     pairs = np.reshape(np.asarray(rows)[:, 2:].T, (len(METHODS), 2, -1))
-    return dict(zip(METHODS.values(), np.where(np.isfinite(pairs), pairs, np.nan), strict=True))
+    colours = map(to_hex, ("C1", "C2", "C0"))
+    return zip(METHODS.values(), colours, np.where(np.isfinite(pairs), pairs, np.nan), strict=True)

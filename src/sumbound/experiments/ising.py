@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse
 
 from sumbound.errors import InputError
-from sumbound.experiments.comparison import COLUMNS, Settings, compare, ends_by_method, table_row
+from sumbound.experiments.comparison import COLUMNS, Settings, compare, drawn_ends, table_row
 from sumbound.report import Experiment
 from sumbound.sums.problems.ising import Ising
 
@@ -39,11 +39,13 @@ def reproduce(settings: Settings, side: int = 7) -> Experiment:
     def draw(figure: Any) -> None:
         panels = figure.subplots(1, 2)
         for axes, origin, name in zip(panels, (0, exact), ("ln Z", "less the exact ln Z"), strict=True):
-            for number, (method, (lower, upper)) in enumerate(ends_by_method(rows).items(), 1):
-                colour = f"C{number % 3}"
-                axes.plot(STRENGTHS, lower - origin, color=colour, label=method)
-                axes.plot(STRENGTHS, upper - origin, color=colour)
-            axes.plot(STRENGTHS, estimate - origin, ":", color="C1", label="published estimate")
+            # Gumbel's lower end often lies under ours, so its line is wider.
+            for (method, colour, (lower, upper)), width in zip(
+                drawn_ends(rows), (1.5, 3.5, 1.5), strict=True
+            ):
+                axes.plot(STRENGTHS, lower - origin, color=colour, linewidth=width, label=method)
+                axes.plot(STRENGTHS, upper - origin, color=colour, linewidth=width)
+            axes.plot(STRENGTHS, estimate - origin, ":", color="black", label="published estimate")
             axes.plot(STRENGTHS, exact - origin, "--", color="black", label="exact")
             axes.set(xlabel="largest coupling", ylabel=f"{name} (nats)")
         panels[0].legend()

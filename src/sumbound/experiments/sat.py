@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from sumbound.errors import InputError
-from sumbound.experiments.comparison import COLUMNS, Settings, compare, ends_by_method, table_row
+from sumbound.experiments.comparison import COLUMNS, Settings, compare, drawn_ends, table_row
 from sumbound.report import Experiment
 from sumbound.sums.problems.cnf import CNF
 
@@ -21,8 +21,8 @@ def reproduce(formulas: Mapping[str, CNF], settings: Settings) -> Experiment:
 
         axes, places = figure.subplots(), np.arange(len(rows))
         exact, estimate = np.transpose(rows)[:2]
-        for number, (method, ends) in enumerate(ends_by_method(rows).items(), 1):
-            axes.vlines(places + (number - 2) / 4, *ends, color=f"C{number % 3}", linewidth=4, label=method)
+        for shift, (method, colour, ends) in enumerate(drawn_ends(rows), -1):
+            axes.vlines(places + shift / 4, *ends, color=colour, linewidth=4, label=method)
         axes.plot(places - 0.25, estimate, ".", color="black", label="published estimate")
         axes.hlines(exact, places - 0.42, places + 0.42, color="black", label="exact")
         axes.set_xticks(places, [label(name, 24) for name in formulas], rotation=35, ha="right")
