@@ -6,6 +6,7 @@ from formulas import ln_count, random_formula, whole_count
 
 from sumbound import LimitError, UnsupportedError
 
+WEIGHTS = ["1 0.3", "-1 0.7", "2 0.2", "-2 0.8", "3 2", "-3 3"]
 COUNTS = [
     ("p cnf 5 1 / 1 2 0", 24),
     ("p cnf 2 1 7 / 1 2 0", 3),
@@ -17,6 +18,7 @@ COUNTS = [
     ("c t mc / p cnf 2 1 / 1 2 0", 3),
     ("c index of things / c weights are absent / c independent / p cnf 2 1 / 1 2 0", 3),
     # weights, in each dialect
+    ("p cnf 3 1 / 1 2 0 / " + " / ".join(f"c p weight {pair} 0" for pair in WEIGHTS), 2.2),
     ("p cnf 1 0 / c p weight 1 1/3 0 / c p weight -1 2/3 0", 1),
     ("p cnf 1 0 / c p weight 1 2.5e1 / c p weight -1 .5", 25.5),
     ("p cnf 1 0 / c p weight 1 0 0 / c p weight -1 4 0", 4),
@@ -74,6 +76,10 @@ def test_counts(read, text, z):
         ("p cnf 2 0 / c p weight 1 nan 0", 2, "finite number"),
         ("p cnf 2 0 / c p weight 1 .5 0 / c p weight 1 .6 0", 3, "another weight on line 2"),
         ("p cnf 2 0 / c p weight 1 .5 0 / w 2 .6", 3, "defaults differ"),
+        ("p cnf 2 0 / c p weight 1 0.5 0 / c p weight 2 0.5 0 / c p weight 3 0.5 0", 4, "beyond"),
+        ("p cnf 2 0 / c p weight 1 0.5 0 / c p weight 1 0.6 0", 3, "another weight on line 2"),
+        ("p cnf 2 1 / c p weight 1 0.5 0 / c p weight 2 0.5 0 / c / 3 0", 5, "literal 3 is beyond"),
+        ("p cnf 2 1 / c p weight 1 0.5 0 / c p weight 2 0.5 0 / x3 0", 4, "literal 3 is beyond"),
         ("p cnf 2 0 / c weights 1 2 3", 2, "needs 4 numbers"),
         ("p cnf 2 0 / c p show -1 0", 2, "not negated"),
         ("p cnf 2 0 / c ind 3 0", 2, "beyond"),

@@ -34,8 +34,19 @@ def test_dimod_models_sum_over_their_energies(vartype):
     assert as_problem(dimod.BQM({}, {}, 2.0, vartype)).trivial_bounds() == pytest.approx((-2, -2))
 
 
+def test_discrete_dimod_models():
+    random, model = np.random.default_rng(0), dimod.DiscreteQuadraticModel()
+    for name, cases in {"z": 3, 0: 2, "a": 4, "alone": 2}.items():
+        model.set_linear(model.add_variable(cases, name), random.normal(size=cases))
+    model.set_quadratic("a", "z", random.normal(size=(4, 3)))
+    model.set_quadratic(0, "a", {(1, 2): 1.5})
+    model.offset = 0.25
+    energies = dimod.ExactDQMSolver().sample_dqm(model).record.energy
+    assert ln_z_of_graph(as_problem(model, beta=2)) == pytest.approx(logsumexp(-2 * energies))
+
+
 def test_other_dimod_models_are_refused():
-    for model in (dimod.ConstrainedQuadraticModel(), dimod.DiscreteQuadraticModel(), dimod.Integer("i")):
+    for model in (dimod.ConstrainedQuadraticModel(), dimod.Integer("i")):
         with pytest.raises(UnsupportedError, match="binary quadratic"):
             as_problem(model)
 

@@ -15,23 +15,25 @@ import scipy.sparse
 
 import sumbound
 from sumbound import InputError, LimitError
-from sumbound.sums.formats import arrays, numbers, source
+from sumbound.sums.formats import arrays, dimacs, numbers, sheet, source
 
 SAMPLES = {
     "f.cnf": b"c ind 1 2 0\np cnf 3 3\nc p weight 1 1/3 0\nc MUST MULTIPLY BY 2**3\n1 -2 0\nx1 3 0\n2 3 0\n",
     "w.cnf": b"p cnf 2 1\nw 1 0.3\nw 2 -1\n1 2 0\n%\n0\n",
+    "b.cnf": b"p cnf 2 1\nc p weight 1 0.5 0\nc p weight -1 2e3 0\nc p weight 2 1 0\n1 2 0\n",
     "m.uai": b"MARKOV\n2\n2 3\n2\n1 0\n2 0 1\n2\n.25 .75\n6\n.1 .2 .7 5e-1 0 2\n",
     "a.mtx": b"%%MatrixMarket matrix coordinate real symmetric\n% c\n3 3 3\n1 1 .5\n2 1 2\n3 3 4\n",
     "t.csv": b',a,b\nx,"1.5",2\ny,3,4\n',
     "t.txt": b"1,2,3\n4,5,6\n7,8,9\n",
     "g.edges": b"1 2 3\n2 1 4\n3 3 .5\n",
+    "h.csv": b"title\nto,weight,from,note\n1,3,2,a\n2,4,1,b\n",
     "s.ising": b"3 2\n1 2 -.5\n3 3 1\n",
 }
-PIECES = (
-    b"""0 1 -1 . e E- - + , ; " / % # x c p w nan 1e999 1e-999 4000000000 99999999999999999999 2**99999999
-\xff \xc2\xa0 \xd9\xa1 \xe2\x80\xa8 \x1c \x00 \r \n \n \t \\""".split(b" ")
-    + [b" ", b" 0 ", b"9" * 5000]
-)
+PIECES = [
+    *b'0 1 -1 . e E- - + , ; " / % # x c p w nan 1e999 1e-999 4000000000 99999999999999999999 {}'.split(),
+    *b"2**99999999 \xff \xc2\xa0 \xd9\xa1 \xe2\x80\xa8 \x1c \x00 \r \n \n \t \\".split(b" "),
+    *(b" ", b" 0 ", b"9" * 5000),
+]
 
 
 def options_for(name):
@@ -123,6 +125,13 @@ def test_too_many_numbers(refused, monkeypatch):
     refused("1 " * 100_001, None, "limit", kind=LimitError)
 
 
+def test_too_many_lines_of_words(refused, monkeypatch):
+    monkeypatch.setattr(dimacs, "MOST_WORDY_LINES", 9)
+    monkeypatch.setattr(sheet, "MOST_LINES", 9)
+    refused("p cnf 1 0 / " + "c / " * 9, None, "limit", kind=LimitError)
+    refused("word / " * 10, None, "limit", kind=LimitError)
+
+
 def test_long_texts_round_as_python_does(tmp_path):
     random = np.random.default_rng(0)
     values = random.choice([-1, 1], 20_000) * 10 ** random.uniform(-300, 300, 20_000)
@@ -149,7 +158,7 @@ def test_small_files_need_neither_scipy_nor_numba(tmp_path):
     script = """if True:
         import pathlib, sys, sumbound
         for path in pathlib.Path().iterdir():
-            sumbound.load(path, beta=1, convention="dimod") if path.suffix == ".ising" else sumbound.load(path)
+            sumbound.load(path, **({"beta": 1, "convention": "dimod"} if path.suffix == ".ising" else {}))
         print(sorted({"scipy", "numba"} & set(sys.modules)))"""
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
     assert done.stdout == "[]\n", done.stderr

@@ -37,6 +37,7 @@ def saved(save, *arrays, **named):
         "Weights 2024,, /  / a,b,c / 1.5,2,0 / .25,1200.5,3 / 4,5,6",
         ",a,b,c / x,1.5,2,0 / y,.25,1200.5,3 / z,4,5,6",
         ",0,1,2 / 0,1.5,2,0 / 1,.25,1200.5,3 / 2,4,5,6",
+        "From A to B / a,name,b,c,note / 1.5,x,2,0,checked / .25,y,1200.5,3 / 4,z,5,6,not yet",
         ",0,1,2 / x,1.5,2,0 / y,.25,1200.5,3 / z,4,5,6",
         '"","V1","V2","V3" / "1",1.5,2,0 / "2",.25,1200.5,3 / "3",4,5,6',
         "Source,Target,Weight / 1,1,1.5 / 1,2,2 / 2,1,.25 / 2,2,1200.5 / 2,3,3 / 3,1,4 / 3,2,5 / 3,3,6",
@@ -118,6 +119,26 @@ def test_entries_may_lie_beyond_floats(read):
     assert ln_z_of_permanent(read("1e-400 0 / 0 2e700")) == pytest.approx(math.log(2e300), rel=1e-14)
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Links, March /  / source,target,weight / 1,2,3 / 2,1,4 / 2,2,5",
+        "sep=; / Weight;To;From / 3;2;1 / 4;1;2 / 5;2;2",
+        "Source,Target,Type,Id,Weight / 1,2,Directed,0,3 / 2,1,Directed,1,4 / 2,2,Directed,2,5",
+        "row col capacity / 1 2 3 / 2 1 4 / 2 2 5",
+        "# source target weight / 1 2 3 / 2 1 4 / 2 2 5",
+    ],
+)
+def test_three_edges_under_a_header_are_not_a_square_matrix(read, text):
+    assert dense_of(read(text, "g.csv")) == pytest.approx(np.array([[0, 3], [4, 5]]))
+
+
+def test_edge_lists_of_networkx(read):
+    matrix = read("0 1 {'weight': 2.5} / 1 1 {'weight': 3}", "g.edgelist", symmetric=True)
+    assert dense_of(matrix) == pytest.approx(np.array([[0, 2.5], [2.5, 3]]))
+    assert dense_of(read("0 1 {} / 1 0 {}", "g.edgelist")).tolist() == [[0, 1], [1, 0]]
+
+
 def test_edge_lists(read, refused):
     assert dense_of(read("1 2 / 2 1 / 2 2", "g.edges")).tolist() == [[0, 1], [1, 1]]
     assert dense_of(read("% from zero / 0,1,2 / 1,0,4", format="edges")) == pytest.approx(
@@ -127,7 +148,11 @@ def test_edge_lists(read, refused):
     assert dense_of(read("1 2 / 2 2", "g.edges", symmetric=True)).tolist() == [[0, 1], [1, 1]]
     assert dense_of(read("1 2 / 2 2", "g.edges", symmetric=False)).tolist() == [[0, 1], [0, 1]]
     refused("1 2 / 2 1 / 1 2", 3, "listed twice", "g.edges")
-    refused("weight,source,target / 3,1,2 / 1,2,1", 1, "third column", "g.edges")
+    refused("1 2 / 2 3 / 3 1", None, "--symmetric", "g.edges")
+    refused("id,source,target / 3,1,2 / 1,2,1", 1, "name the column", "g.csv")
+    refused("source,target,weight / 1,2, / 2,1,", 2, "cell 3 is empty", "g.csv")
+    refused("source,target,weight / 1,2,0,5 / 2,1,1", 2, "this line has more", "g.csv")
+    refused("1 2 {'cost': 3} / 2 1 {'cost': 4}", 1, "cost", "g.edges")
     refused("1 4000000000 / 2 1", None, "limit", "g.edges", LimitError)
 
 

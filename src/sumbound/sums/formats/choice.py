@@ -7,7 +7,7 @@ from os import PathLike
 from sumbound.errors import InputError
 from sumbound.sums.formats.arrays import read_numpy
 from sumbound.sums.formats.dimacs import read_dimacs
-from sumbound.sums.formats.edges import EDGE_HEADER, read_edges
+from sumbound.sums.formats.edges import has_edge_header, read_edges
 from sumbound.sums.formats.evidence import with_evidence
 from sumbound.sums.formats.ising import CONVENTIONS, read_ising
 from sumbound.sums.formats.matrix_market import read_matrix_market
@@ -80,7 +80,7 @@ def _format_of(source: Source, spins: bool) -> str:
         return "numpy"
     if signature := _ANY_SIGNATURE.search("\n" + source.text):
         return str(signature.lastgroup)
-    if not spins and EDGE_HEADER.match(source.text):
+    if not spins and has_edge_header(source):
         return "edges"
     suffix = source.plain_path.suffix.lower()
     return _SUFFIXES.get(suffix, "ising" if spins and suffix not in (".csv", ".tsv") else "table")

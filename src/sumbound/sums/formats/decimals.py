@@ -13,7 +13,8 @@ ARITHMETIC = decimal.Context(prec=30, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EM
 NUMBER = r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 _NUMBER = re.compile(NUMBER)
 #: A number that is surely within the range of floats.
-ORDINARY = re.compile(r"[-+]?[0-9]{1,99}(?:\.[0-9]{0,99})?(?:[eE][-+]?[0-9]{1,2})?")
+UNSIGNED = r"[0-9]{1,99}(?:\.[0-9]{0,99})?(?:[eE][-+]?[0-9]{1,2})?"
+ORDINARY = re.compile(rf"[-+]?{UNSIGNED}")
 
 
 def parse_decimal(token: str) -> Decimal:

@@ -7,14 +7,15 @@ import numpy as np
 
 from sumbound.errors import LimitError, UnsupportedError
 from sumbound.sums.arrays import Ints
-from sumbound.sums.formats.dimacs_directives import Directives
+from sumbound.sums.formats.dimacs_directives import WEIGHT_LINES, Directives
 from sumbound.sums.formats.numbers import Numbers, read_numbers
 from sumbound.sums.formats.source import Source, shown
 from sumbound.sums.problems.cnf import CNF, MOST_VARIABLES
 
+MOST_WORDY_LINES = 8_000_000
 _HEADER = re.compile(r"^[^\S\n]*p[^\S\n]+(p?w?cnf)\b(.*)", re.IGNORECASE | re.MULTILINE)
 _END = re.compile(r"\n[^\S\n]*%")
-_WORDY_LINE = re.compile(r"\n(?![-0-9])[^\S\n]*+([^-+0-9\s].*)")
+_WORDY_LINE = re.compile(rf"\n(?![-0-9])[^\S\n]*+({WEIGHT_LINES}|[^-+0-9\s].*)")
 _XOR = re.compile(r"[xX][-+0-9\s]")
 _MAXSAT = "this is a MaxSAT file, whose clauses have costs; it defines no count"
 
@@ -31,20 +32,25 @@ def read_dimacs(source: Source) -> CNF:
     directives = Directives(source, header.variables, header.dialect)
     # The leading line feed lets one quick search find every line that does not start with a number.
     text = _END.split(source.text, maxsplit=1)[0] if "%" in source.text else source.text
-    pieces = _WORDY_LINE.split("\n" + text)
+    pieces = _WORDY_LINE.split("\n" + text, maxsplit=MOST_WORDY_LINES + 1)
+    if len(pieces) // 2 > MOST_WORDY_LINES:
+        cause = f"more comments, weights and XORs than the limit of {MOST_WORDY_LINES:,} lines"
+        raise source.error(cause, kind=LimitError)
     xor_text = []
     line = xor_line = 0
-    for before, words in zip(pieces[::2], pieces[1::2], strict=False):
-        line += before.count("\n") + 1
+    for place in range(1, len(pieces), 2):
+        line, words = line + pieces[place - 1].count("\n") + 1, pieces[place]
+        pieces[place] = "\n" * (1 + words.count("\n"))
         if _XOR.match(words):
             xor_text.append("\n" * (line - xor_line) + words[1:])
             xor_line = line
         elif line != header.line:
             directives.read(words, line)
+        line += len(pieces[place]) - 1
     if header.dialect == "wcnf" and not directives.has_weights:
         raise source.error(_MAXSAT, header.line, UnsupportedError)
 
-    numbers = read_numbers(source, "\n".join(pieces[::2]), line=0)
+    numbers = read_numbers(source, "".join(pieces), line=0)
     numbers.refuse(numbers.lines < header.line, lambda _: "a clause comes before the `p cnf` header")
     xors = read_numbers(source, "".join(xor_text), line=0)
     last_of_line = xors[xors.line_starts() + xors.line_lengths() - 1]

@@ -7,9 +7,12 @@ import numpy as np
 
 from sumbound.errors import InputError
 from sumbound.sums.arrays import Flags, Floats
-from sumbound.sums.formats.decimals import ARITHMETIC, ln_ratio, ln_weight, parse_weight
+from sumbound.sums.formats.decimals import ARITHMETIC, UNSIGNED, ln_ratio, ln_weight, parse_weight
 from sumbound.sums.formats.source import Source, shown
 
+_WEIGHT_LINE = rf"c p weight -?[1-9][0-9]{{0,8}} {UNSIGNED} 0(?=\n)"
+#: A run of weights as programs write them, which is read in bulk.
+WEIGHT_LINES = rf"{_WEIGHT_LINE}(?:\n{_WEIGHT_LINE}){{1,999}}+"
 _INTEGER = re.compile(r"[-+]?[0-9]{1,30}")
 _MINUS_ONE = re.compile(r"-1(?:\.0*)?")
 _MOST_DIGITS = 100_000  # of a multiplier that is kept as an integer
@@ -30,16 +33,22 @@ class Directives:
         self._source, self._variables = source, variables
         self._style_of_w = "2020" if "w" in dialect else "Cachet"
         self._style = ""
-        self._weights: dict[int, tuple[str, int]] = {}
+        self._literals: list[int] = []
+        self._words: list[str] = []
+        self._lines: list[int] = []
+        self._ln_weights: list[float] = []
 
     @property
     def has_weights(self) -> bool:
-        return bool(self._weights)
+        return bool(self._words)
 
     def read(self, text: str, line: int) -> None:
-        """Take a line that does not start with a number."""
+        """Take a line that does not start with a number, or several that match `WEIGHT_LINES`."""
         try:
-            self._read(text.lower().split(), line)
+            if "\n" in text:
+                self._weigh_many(text.split(), line)
+            else:
+                self._read(text.lower().split(), line)
         except InputError as error:
             raise self._source.error(str(error), line, type(error)) from error
 
@@ -83,13 +92,24 @@ class Directives:
     def _weigh(self, style: str, words: list[str], line: int) -> None:
         if len(words) < 2 or words[2:] not in ([], ["0"]):
             raise InputError(f"expected a literal and its weight, found {shown(' '.join(words))}")
+        self._keep_to(style)
+        self._literals.append(self._literal(words[0]))
+        self._words.append(words[1])
+        self._lines.append(line)
+        self._ln_weights.append(ln_weight(words[1]))
+
+    def _weigh_many(self, words: list[str], line: int) -> None:
+        self._keep_to("competition")
+        self._literals += map(int, words[3::6])
+        self._words += words[4::6]
+        self._lines += range(line, line + len(words) // 6)
+        with np.errstate(divide="ignore"):
+            self._ln_weights += np.log(np.array(words[4::6], np.float64)).tolist()
+
+    def _keep_to(self, style: str) -> None:
         if self._style not in ("", style):
             raise InputError(f"{style} weights follow {self._style} weights, whose defaults differ")
         self._style = style
-        literal = self._literal(words[0])
-        weight, first_line = self._weights.setdefault(literal, (words[1], line))
-        if weight != words[1] and parse_weight(weight) != parse_weight(words[1]):
-            raise InputError(f"literal {literal} has another weight on line {first_line}")
 
     def _weigh_all(self, words: list[str], line: int) -> None:
         if len(words) != 2 * self._variables:
@@ -113,22 +133,38 @@ class Directives:
 
     def ln_weights(self) -> Floats | None:
         """A row for each variable: false, then true."""
-        if not self._weights:
+        if not self._words:
             return None
         ln_unlisted, complements = _STYLES[self._style]
-        ln_weights = np.full((self._variables, 2), ln_unlisted)
-        try:
-            for literal, (word, line) in self._weights.items():  # noqa: B007
-                ln_weights[abs(literal) - 1, int(literal > 0)] = ln_weight(word)
-                if complements and -literal not in self._weights:
-                    numerator, denominator = parse_weight(word)
-                    if numerator > denominator:
-                        raise InputError(f"literal {-literal} has no weight, and 1 - {word} is negative")
-                    rest = ARITHMETIC.subtract(denominator, numerator)
-                    ln_weights[abs(literal) - 1, int(literal < 0)] = ln_ratio(rest, denominator)
-        except InputError as error:
-            raise self._source.error(str(error), line, type(error)) from error
-        return ln_weights
+        literals = np.array(self._literals)
+        for index in np.flatnonzero(np.abs(literals) > self._variables)[:1]:
+            with self._source.blamed(self._lines[index]):
+                self._literal(str(literals[index]))
+        cells, listed = 2 * np.abs(literals) - 1 - (literals < 0), np.arange(len(literals))
+        first = np.full(2 * self._variables, len(literals))
+        np.minimum.at(first, cells, listed)
+        for index in np.flatnonzero(first[cells] != listed).tolist():
+            self._check_repeat(index, first[cells[index]])
+        ln_weights = np.full(2 * self._variables, ln_unlisted)
+        ln_weights[cells] = self._ln_weights
+        if complements:
+            (lone,) = np.nonzero(first[cells ^ 1] == len(literals))
+            ln_weights[cells[lone] ^ 1] = list(map(self._ln_complement, lone.tolist()))
+        return ln_weights.reshape(-1, 2)
+
+    def _check_repeat(self, index: int, first: int) -> None:
+        word, other = self._words[index], self._words[first]
+        if word != other and parse_weight(word) != parse_weight(other):
+            cause = f"literal {self._literals[index]} has another weight on line {self._lines[first]}"
+            raise self._source.error(cause, self._lines[index])
+
+    def _ln_complement(self, index: int) -> float:
+        """In decimals, as 1 - 0.99999999999999999999 is not 0."""
+        numerator, denominator = parse_weight(word := self._words[index])
+        if numerator > denominator:
+            cause = f"literal {-self._literals[index]} has no weight, and 1 - {word[:40]} is negative"
+            raise self._source.error(cause, self._lines[index])
+        return ln_ratio(ARITHMETIC.subtract(denominator, numerator), denominator)
 
 
 def _without_final_zero(words: list[str]) -> list[str]:

@@ -17,6 +17,8 @@ from sumbound.sums.problems.factor_graph import FactorGraph
 from sumbound.sums.problems.ising import Ising
 from sumbound.sums.problems.permanent import Permanent
 
+_DIRECTIVES = (["ind"], ["weights"])
+
 
 def as_problem(
     model: Any, *, beta: float | None = None, evidence: Mapping[Any, Any] | None = None
@@ -24,7 +26,7 @@ def as_problem(
     """The sum that an object stands for. A `Problem` is returned as it is, and a path is loaded.
 
     A NumPy or SciPy matrix gives its permanent, and a PySAT formula its number of models. A dimod
-    binary quadratic model gives the sum of exp(-beta x energy), where `beta` is 1 by default. A pgmpy
+    quadratic model gives the sum of exp(-beta x energy), where `beta` is 1 by default. A pgmpy
     network gives the sum of the product of its factors, over the states that agree with `evidence`.
     """
     if isinstance(model, str | PathLike):
@@ -53,10 +55,11 @@ def as_problem(
 
 
 def _from_dimod(model: Any, beta: float) -> Problem:
+    if hasattr(model, "num_cases"):
+        return _from_discrete_dimod(model, beta)
     if not hasattr(model, "spin"):
-        raise UnsupportedError(
-            f"only dimod's binary quadratic models are supported, not {type(model).__name__}"
-        )
+        name = type(model).__name__
+        raise UnsupportedError(f"only dimod's discrete and binary quadratic models are supported, not {name}")
     linear, (first, second, quadratic), offset = model.to_numpy_vectors(list(model.variables))
     linear, quadratic, constant = (-beta * real_array(x, "the biases") for x in (linear, quadratic, [offset]))
     if model.vartype.name == "SPIN":
@@ -70,6 +73,20 @@ def _from_dimod(model: Any, beta: float) -> Problem:
         np.concatenate(
             (constant, np.outer(linear, [0, 1]).ravel(), np.outer(quadratic, [0, 0, 0, 1]).ravel())
         ),
+    )
+
+
+def _from_discrete_dimod(model: Any, beta: float) -> FactorGraph:
+    index = {name: place for place, name in enumerate(model.variables)}
+    pairs = [(u, v) for u, others in model.adj.items() for v in others if index[u] < index[v]]
+    energies = [[model.offset], *map(model.get_linear, index)]
+    energies += [model.get_quadratic(u, v, array=True).ravel() for u, v in pairs]
+    starts, scopes = flatten(
+        [[], *([place] for place in index.values()), *([index[u], index[v]] for u, v in pairs)]
+    )
+    sizes = np.array([model.num_cases(name) for name in index], np.int64)
+    return FactorGraph.from_logs(
+        sizes, starts, scopes, -beta * real_array(np.concatenate(energies), "the biases")
     )
 
 
@@ -87,9 +104,6 @@ def _from_pysat(formula: Any) -> CNF:
             raise UnsupportedError(f"PySAT ignores the line {comment[:40]!r}; pass the file's path instead")
     _, literals = flatten(formula.clauses)
     return CNF(formula.clauses, max(formula.nv, int(np.abs(literals).max(initial=0))))
-
-
-_DIRECTIVES = (["ind"], ["weights"])
 
 
 def _from_pgmpy(network: Any, evidence: Mapping[Any, Any]) -> FactorGraph:

@@ -7,7 +7,7 @@ import numpy as np
 
 from sumbound.errors import InputError, LimitError
 from sumbound.sums.formats.entries import repeats
-from sumbound.sums.formats.sheet import read_sheet
+from sumbound.sums.formats.sheet import read_sheet, without_labels
 from sumbound.sums.formats.source import Source
 from sumbound.sums.problems.ising import Ising
 
@@ -24,7 +24,7 @@ def read_ising(source: Source, beta: float | None, convention: str | None) -> Is
             "--convention physics (J > 0 attracts) or dimod (J < 0 attracts)"
         )
     scale = CONVENTIONS[convention] * inverse_temperature(beta)
-    numbers = read_sheet(source)
+    numbers = read_sheet(source, source.text, without_labels)
     if numbers.line_lengths()[0] != 2:
         raise numbers.error(0, "an Ising list starts with the numbers of its spins and of its lines")
     spins, promised = numbers[:2].integers("a count").tolist()

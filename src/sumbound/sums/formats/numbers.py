@@ -3,7 +3,7 @@
 import math
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import chain, compress
 
@@ -17,7 +17,7 @@ from sumbound.sums.formats.source import Source
 MOST_NUMBERS = 100_000_000
 LONG_TEXT = 200_000  #: characters; a shorter text is read sooner than Numba is imported
 _TINY, _HUGE = sys.float_info.min, sys.float_info.max
-_Scanned = tuple[Floats, np.ndarray, list[str]]  # values, lines from 0, and the tokens left as NaN
+_Scanned = tuple[Floats, np.ndarray, Iterator[str]]  # values, lines from 0, and the tokens left as NaN
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,7 @@ def read_numbers(source: Source, text: str, line: int = 1) -> Numbers:
         values, lines, unusual = _scan_long(source, text)
     lines += line
     ln_beyond = None
-    for index, token in zip(np.flatnonzero(np.isnan(values)).tolist(), unusual, strict=True):
+    for index, token in zip(np.flatnonzero(np.isnan(values)), unusual, strict=True):
         try:
             written = parse_decimal(token)
         except InputError as error:
@@ -119,7 +119,7 @@ def _scan_short(text: str) -> _Scanned:
     tokens = list(chain.from_iterable(rows))
     values = np.array([float(token) if ORDINARY.fullmatch(token) else math.nan for token in tokens])
     lines = np.repeat(np.arange(len(rows), dtype=np.int32), list(map(len, rows)))
-    return values, lines, list(compress(tokens, np.isnan(values)))
+    return values, lines, compress(tokens, np.isnan(values))
 
 
 def _scan_long(source: Source, text: str) -> _Scanned:

@@ -1,6 +1,7 @@
 """The compiled scanner for long texts of numbers. It leaves anything unusual to its caller."""
 
 import re
+from collections.abc import Iterator
 from fractions import Fraction
 
 import numpy as np
@@ -25,12 +26,12 @@ class Scanner:
         self._codes = np.frombuffer(self._bytes, np.uint8)
         self.count = _count_tokens(self._codes)
 
-    def scan(self) -> tuple[Floats, NDArray[np.int32], list[str]]:
+    def scan(self) -> tuple[Floats, NDArray[np.int32], Iterator[str]]:
         """Each token's value and its line from 0, and the tokens that were left as NaN."""
         values, lines = np.empty(self.count), np.empty(self.count, np.int32)
         offsets = np.empty(self.count, np.int64)
         left = offsets[: _scan(self._codes, values, lines, offsets)]
-        return values, lines, [next(_TOKEN.finditer(self._bytes, at))[0].decode() for at in left.tolist()]
+        return values, lines, (next(_TOKEN.finditer(self._bytes, at))[0].decode() for at in left)
 
 
 @inner

@@ -3,11 +3,14 @@
 import csv
 import io
 import re
+from collections.abc import Callable
 
+from sumbound.errors import LimitError
 from sumbound.sums.formats.decimals import NUMBER
 from sumbound.sums.formats.numbers import Numbers, read_numbers
 from sumbound.sums.formats.source import Source, shown
 
+MOST_LINES, MOST_CELLS = 4_000_000, 25_000_000  # where each cell is a Python string
 _COMMENT_LINE = re.compile(r"^[^\S\n]*(?:%|#(?!N/A|NAME\?|[A-Z/0]+!)).*", re.MULTILINE)  # not #DIV/0!
 _WITHOUT_NUMBERS = str.maketrans("", "", "-+.0123456789eE\n")
 _NUMERIC = re.compile(rf"{NUMBER}|[-+]?[0-9][0-9.,]*(?:e[-+]?[0-9]+)?|[-+]?(?:nan|inf\w*)", re.IGNORECASE)
@@ -16,10 +19,10 @@ _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 Row = tuple[int, list[str]]  # a line's number and its cells
 
 
-def read_sheet(source: Source) -> Numbers:
-    """The numbers, without titles, headers, row labels or empty rows. There is at least one."""
-    text = _COMMENT_LINE.sub("", source.text) if "#" in source.text or "%" in source.text else source.text
-    numbers = _read_plain(source, text) or read_numbers(source, _cleaned(source, text))
+def read_sheet(source: Source, text: str, data_of: Callable[[list[Row]], list[Row]]) -> Numbers:
+    """The numbers, of which there is at least one. `data_of` drops titles, headers and labels."""
+    text = _COMMENT_LINE.sub("", text) if "#" in text or "%" in text else text
+    numbers = _read_plain(source, text) or read_numbers(source, _cleaned(source, text, data_of))
     if not numbers:
         raise source.error("there are no rows of numbers, and no header of a known format")
     return numbers
@@ -35,13 +38,13 @@ def _read_plain(source: Source, text: str) -> Numbers | None:
     return numbers if no_empty_cell else None
 
 
-def _cleaned(source: Source, text: str) -> str:
+def _cleaned(source: Source, text: str, data_of: Callable[[list[Row]], list[Row]]) -> str:
     """The same lines, with only their numbers, split by spaces."""
     last_line = next((line for line in reversed(text.split("\n")) if re.search("[0-9]", line)), "")
     separator = next((mark for mark in ";\t|," if mark in re.sub(r'"[^"]*"', "", last_line)), " ")
     if separator == "," and re.search(r"[0-9],[0-9]+ +[-+0-9]", last_line):
         separator = " "
-    rows = _without_labels(_split(source, text, separator))
+    rows = data_of(_split(source, text, separator))
     lines = [""] * (text.count("\n") + 1)
     for line, cells in rows:
         if "" in cells:
@@ -60,6 +63,9 @@ def _split(source: Source, text: str, separator: str) -> list[Row]:
     """The rows that hold anything, without the empty cells at their ends."""
     if separator == " " or (separator == "\t" and re.search(r"[0-9] +[-+0-9]", text[-1000:])):
         text, separator = re.sub(r"[^\S\n]+", " ", text), " "
+    if text.count("\n") > MOST_LINES or text.count(separator) > MOST_CELLS:
+        cause = f"a table with words or quotes has a limit of {MOST_LINES:,} lines and {MOST_CELLS:,} cells"
+        raise source.error(cause + "; keep only numbers and one kind of separator", kind=LimitError)
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
     rows = []
     try:
@@ -74,12 +80,14 @@ def _split(source: Source, text: str, separator: str) -> list[Row]:
     return rows
 
 
-def _without_labels(rows: list[Row]) -> list[Row]:
-    def numeric(cell: str) -> bool:
-        return bool(_NUMERIC.fullmatch(cell))
+def numeric(cell: str) -> bool:
+    return bool(_NUMERIC.fullmatch(cell))
 
-    while rows and not any(cells[0] for _, cells in rows):
-        rows = [(line, cells[1:]) for line, cells in rows]
+
+def without_labels(rows: list[Row]) -> list[Row]:
+    if rows and not any(cells[0] for _, cells in rows):
+        margin = min(next(place for place, cell in enumerate(cells) if cell) for _, cells in rows)
+        rows = [(line, cells[margin:]) for line, cells in rows]
     # A row that is mostly numbers is data, so that a slip in the first row is reported and not skipped.
     first = next((i for i, (_, cells) in enumerate(rows) if 2 * sum(map(numeric, cells)) >= len(cells)), None)
     if first is None:

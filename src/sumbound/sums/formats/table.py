@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from sumbound.sums.formats.sheet import read_sheet
+from sumbound.sums.formats.sheet import Row, numeric, read_sheet, without_labels
 from sumbound.sums.formats.source import Source
 from sumbound.sums.problems.permanent import Permanent, as_integers
 
 
 def read_table(source: Source) -> Permanent:
-    numbers = read_sheet(source)
+    numbers = read_sheet(source, source.text, _without_words)
     lengths = numbers.line_lengths()
     size = int(lengths[0])
     if size == 2 and len(lengths) > 1 and (lengths[1:] == 3).all():
@@ -24,3 +24,15 @@ def read_table(source: Source) -> Permanent:
     kept = np.flatnonzero(numbers.values != 0)
     values = numbers[kept]
     return Permanent.from_logs(size, *np.divmod(kept, size), values.ln_weights(), as_integers(values.values))
+
+
+def _without_words(rows: list[Row]) -> list[Row]:
+    """Below a header, a column of words is names or notes, wherever it stands."""
+    data = without_labels(rows)
+    if len(data) == len(rows):
+        return data
+    wordy = {place for _, cells in data[:1] for place, cell in enumerate(cells) if cell and not numeric(cell)}
+    wordy -= {place for _, cells in data for place in wordy if place < len(cells) and numeric(cells[place])}
+    if not wordy:
+        return data
+    return [(line, [cell for place, cell in enumerate(cells) if place not in wordy]) for line, cells in data]

@@ -56,6 +56,9 @@ def read_uai(source: Source) -> FactorGraph:
 
 def _scope_heads(numbers: Numbers, start: int, factors: int) -> Ints:
     """Where each scope's size stands, and one more entry for where the tables start."""
+    guess = start + numbers[start:].line_starts()[: factors + 1]  # most files give each scope a line
+    if len(guess) == factors + 1 and (np.diff(guess) == numbers.values[guess[:-1]] + 1).all():
+        return guess
     values = numbers.values.data
     heads = [start]
     for factor in range(factors):
