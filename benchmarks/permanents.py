@@ -1,10 +1,12 @@
 """Permanents: exact speed beside thewalrus, the corpus, and widths beside the classical bounds.
 
 pip install thewalrus
-python benchmarks/permanents.py DATA [--parts exact corpus widths]
+python benchmarks/permanents.py DATA [--parts exact corpus widths large]
 """
 
 import argparse
+import contextlib
+import json
 import math
 import subprocess
 import sys
@@ -14,6 +16,8 @@ from pathlib import Path
 
 import corpus
 import numpy as np
+import psutil
+import scipy.io
 import scipy.sparse
 from corpus import print_header, print_row
 
@@ -25,11 +29,19 @@ def timed(function, *args, **options):
     return function(*args, **options), time.perf_counter() - start
 
 
-def command_seconds(matrix):
+def fastest(function, *args, **options):
+    return min((timed(function, *args, **options) for _ in range(3)), key=lambda pair: pair[1])
+
+
+@contextlib.contextmanager
+def command_for(matrix):
     with tempfile.TemporaryDirectory() as folder:
-        np.save(path := Path(folder, "matrix.npy"), matrix)
-        command = [sys.executable, "-m", "sumbound", "count", path]
-        return timed(subprocess.run, command, check=True, capture_output=True)[1]
+        scipy.io.mmwrite(path := Path(folder, "matrix.mtx"), matrix)
+        yield [sys.executable, "-m", "sumbound", "count", "--json", path]
+
+
+def seconds_of(command):
+    return fastest(subprocess.run, command, check=True, capture_output=True)[1]
 
 
 def exact(args):
@@ -40,11 +52,16 @@ def exact(args):
     print_header("n", "thewalrus", "ours", "speed-up", "one core", "speed-up", "command", "our width")
     for size in args.sizes:
         matrix = np.random.default_rng(size).random((size, size))
-        value, theirs = timed(perm, matrix)
-        result, ours = timed(sumbound.count, matrix)
-        one = timed(sumbound.count, matrix, jobs=1)[1]
+        value, theirs = fastest(perm, matrix)
+        result, ours = fastest(sumbound.count, matrix)
+        one = fastest(sumbound.count, matrix, jobs=1)[1]
+        with command_for(matrix) as command:
+            whole = seconds_of(command)
         assert result.exact and math.isclose(result.ln_estimate, math.log(value), abs_tol=1e-6)
-        print_row(size, theirs, ours, theirs / ours, one, theirs / one, command_seconds(matrix), result.width)
+        print_row(size, theirs, ours, theirs / ours, one, theirs / one, whole, result.width)
+    with command_for(np.random.default_rng(0).random((5, 5))) as command:
+        ours, bare = seconds_of(command), seconds_of([sys.executable, "-c", "import numpy, scipy.linalg"])
+    print(f"\nThe command on 5 rows: {ours:.2f} s. Importing numpy and scipy.linalg: {bare:.2f} s.")
 
 
 def public(args):
@@ -88,8 +105,6 @@ FAMILIES = {
     "log-normal 100, sigma 3": lambda random: random.lognormal(0, 3, (100, 100)),
     "Pareto 100, index 1": lambda random: random.pareto(1, (100, 100)),
     "uniform 1,000": lambda random: random.random((1000, 1000)),
-    "sparse 10,000, 5 a row": lambda random: sparse(random, 10_000, 5),
-    "dominoes 10,082": lambda random: dominoes(142),
 }
 
 
@@ -104,7 +119,33 @@ def widths(args):
             print_row(name, gap, result.width, result.width / gap, methods_of(result), seconds)
 
 
-PARTS = {"exact": exact, "corpus": public, "widths": widths}
+def tree_megabytes(process):
+    """Pages that the workers share are counted once."""
+    with contextlib.suppress(psutil.Error):
+        return sum(one.memory_full_info().pss for one in [process, *process.children(recursive=True)]) / 1e6
+    return 0.0
+
+
+def large(args):
+    random = np.random.default_rng(args.seed)
+    print_header("matrix", "--memory", "peak MB", "command", "ln lower", "ln upper", "ln Z", "by")
+    for name, matrix, memory, ln_z in (
+        ("sparse 10,000, 5 a row", sparse(random, 10_000, 5), 0.3, math.nan),
+        ("sparse 100,000, 5 a row", sparse(random, 100_000, 5), 1, math.nan),
+        ("dominoes, 10,082 rows", dominoes(142), 0.3, ln_tilings(142)),
+    ):
+        with command_for(matrix) as command:
+            command += [f"--memory={memory}", f"--time={args.time}", f"--seed={args.seed}"]
+            start, peak, process = time.perf_counter(), 0.0, psutil.Popen(command, stdout=subprocess.PIPE)
+            while process.poll() is None:
+                peak = max(peak, tree_megabytes(process))
+                time.sleep(0.2)
+        seconds, found = time.perf_counter() - start, json.load(process.stdout)
+        ends = (f"{float(end):.1f}" for end in (found["ln_lower"], found["ln_upper"], ln_z))
+        print_row(name, memory, peak, seconds, *ends, f"{found['lower_method']}, {found['upper_method']}")
+
+
+PARTS = {"exact": exact, "corpus": public, "widths": widths, "large": large}
 
 
 def main():

@@ -168,8 +168,8 @@ def test_particles_are_unbiased():
 def test_miss_rates(method, memory, small_batches):
     trials = misses = 0
     for part, ln_z in parts(10, 8):
+        series = series_of(method, part, memory)
         for trial in range(12):
-            series = series_of(method, part, memory) if trial == 0 else series
             tally, bounds = copy.deepcopy(series.tally), []
             for index in range(5 * trial, 5 * trial + 5):
                 tally.add(series.compute(index))

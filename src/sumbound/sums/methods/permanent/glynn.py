@@ -20,7 +20,7 @@ from sumbound.sums.residues import Digits, reduced
 from sumbound.sums.rounding import ROUNDING
 
 _LANE_ROWS = 7  # their signs vary across the lanes of a vectorised loop
-_TASK_ROWS = 16  # their signs vary within a task
+_TASK_ROWS = 15  # their signs vary within a task
 _TRIAL_ROWS = 12
 _GROUP = 4  # columns multiplied in one pass over the lanes
 _QUICK_SECONDS = 0.02
@@ -71,7 +71,7 @@ class _Terms:
     size: int
 
     def __post_init__(self) -> None:
-        self.lane_rows = min(_LANE_ROWS, self.size - 1)
+        self.lane_rows = min(_LANE_ROWS, self.size - 2)
         self.task_rows = min(_TASK_ROWS, self.size - 1 - self.lane_rows)
         self.tasks_each = 2 ** (self.size - 1 - self.lane_rows - self.task_rows)
 
@@ -99,7 +99,7 @@ class _Terms:
         """The processor time of all tasks, from a short trial."""
         if self.task_rows < _TRIAL_ROWS:
             return 0.0
-        self(0, 0)  # the first call pays for loading
+        self(0, 1)  # the first call pays for loading
         started = time.perf_counter(), time.thread_time()
         self(0, _TRIAL_ROWS)
         # Wall time counts pauses, and some systems count processor time only in coarse ticks.
@@ -180,31 +180,42 @@ def _add_terms(
     sums: Floats,
     sizes: Floats,
 ) -> None:
-    """Walk the signs of `rows` in Gray order. Column j's signed sum is shared[j] + lane_sums[j, lane]."""
+    """Walk the signs of `rows` in Gray order. Column j's signed sum is shared[j] + lane_sums[j, lane].
+
+    Both signs of the first row are taken at each step, which halves the reads of `lane_sums`.
+    """
     lanes, inverse = len(lane_signs), 1 / modulus
-    products, carries = lane_signs.copy(), np.zeros(lanes)
+    plus, minus, carries = lane_signs.copy(), lane_signs.copy(), np.zeros(lanes)
+    flipped = shared.copy()
     sign = 1.0
-    for step in range(1 << len(rows)):
+    for step in range(1 << len(rows) - 1):
         if step:
             row = 0
             while not step >> row & 1:
                 row += 1
             change = 2.0 if step >> row & 2 else -2.0
             for column in range(len(shared)):
-                shared[column] += change * rows[row, column]
+                shared[column] += change * rows[row + 1, column]
+        for column in range(len(shared)):
+            flipped[column] = shared[column] - 2 * rows[0, column]
         for group in range(len(shared) // _GROUP):
             j = group * _GROUP
             a, b, c, d = shared[j], shared[j + 1], shared[j + 2], shared[j + 3]
+            e, f, g, h = flipped[j], flipped[j + 1], flipped[j + 2], flipped[j + 3]
             for lane in range(lanes):
-                first = (a + lane_sums[j, lane]) * (b + lane_sums[j + 1, lane])
-                second = (c + lane_sums[j + 2, lane]) * (d + lane_sums[j + 3, lane])
-                product = products[lane] * (first * second)
-                products[lane] = reduced(product, modulus, inverse) if modulus else product
+                w, x = lane_sums[j, lane], lane_sums[j + 1, lane]
+                y, z = lane_sums[j + 2, lane], lane_sums[j + 3, lane]
+                plus[lane] *= ((a + w) * (b + x)) * ((c + y) * (d + z))
+                minus[lane] *= ((e + w) * (f + x)) * ((g + y) * (h + z))
+            if modulus:
+                for lane in range(lanes):
+                    plus[lane] = reduced(plus[lane], modulus, inverse)
+                    minus[lane] = reduced(minus[lane], modulus, inverse)
         for lane in range(lanes):
-            term = sign * products[lane] - carries[lane]
+            term = sign * (plus[lane] - minus[lane]) - carries[lane]
             total = sums[lane] + term
             carries[lane] = (total - sums[lane]) - term
             sums[lane] = total
-            sizes[lane] += abs(products[lane])
-            products[lane] = lane_signs[lane]
+            sizes[lane] += abs(plus[lane]) + abs(minus[lane])
+            plus[lane] = minus[lane] = lane_signs[lane]
         sign = -sign
