@@ -85,8 +85,8 @@ def test_costs_bound_the_weights_within_two_bits():
 @pytest.mark.parametrize("short", [False, True])
 def test_surveys_have_the_stated_mean_and_variance(short):
     random, scores, spreads = np.random.default_rng(0), [], []
-    for formula, _, ln_z in satisfiable_formulas(8, variables=5, ratio=0.6):
-        cells = Cells(formula, independent_support(formula, 1))
+    for formula, model, ln_z in satisfiable_formulas(8, variables=5, ratio=0.6):
+        cells = Cells(formula, independent_support(formula, model, 1))
         level = max(cells.level_of(ln_z) - 1, -cells.costs.most)
         surveys = [cells.survey(level, random, 1000, 10**6, short) for _ in range(60)]
         assert all(survey.complete for survey in surveys)

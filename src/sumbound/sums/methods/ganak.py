@@ -10,7 +10,7 @@ import numpy as np
 from sumbound.sums.methods.formula_bounds import bound_of_count
 from sumbound.sums.methods.protocol import Bound, Budget, Step
 from sumbound.sums.problems.cnf import CNF
-from sumbound.sums.problems.cnf_rewriting import tidy, with_clauses, with_helpers, without_xors
+from sumbound.sums.problems.cnf_rewriting import tidy, with_helpers, with_rows, without_xors
 from sumbound.sums.sat.solver import find_model, ln_weight
 
 #: Ganak takes and returns doubles. Those within this many nats of 1 are far from both ends of the range.
@@ -57,8 +57,7 @@ def _with_safe_weights(formula: CNF) -> CNF:
         formula.shown[copies] = True
         formula.ln_weights[rows] /= 2
         formula.ln_weights[copies] = formula.ln_weights[rows]
-        pairs = np.column_stack((rows + 1, -copies - 1, -rows - 1, copies + 1))
-        formula = with_clauses(formula, 2 * np.arange(2 * len(rows) + 1), pairs.ravel())
+        formula = with_rows(with_rows(formula, rows + 1, -copies - 1), -rows - 1, copies + 1)
     return formula
 
 

@@ -133,9 +133,9 @@ def run(problem: CNF, budget: Budget) -> Iterator[Step]:
     if model is None:
         yield Bound.whole(0)
         return
-    yield (floor := bound_of_model(formula, model))
-    support = independent_support(formula, 0.5)
-    yield (ceiling := bound_of_support(formula, support))
+    support = independent_support(formula, model, 0.7)
+    floor, ceiling = bound_of_model(formula, model).ln_lower, bound_of_support(formula, support).ln_upper
+    yield Bound(floor, ceiling)
     # The XORs add nothing to their clauses, but let the solver eliminate.
     tidied = tidy(problem)
     cells = Cells(formula.replace(xor_starts=tidied.xor_starts, xor_literals=tidied.xor_literals), support)
@@ -144,7 +144,7 @@ def run(problem: CNF, budget: Budget) -> Iterator[Step]:
         weighed = Bound.exactly(every.ln_estimate, cells.ln_error)
         yield weighed if formula.weighted else bound_of_count(formula, every.found)
         return
-    low = max(cells.level_of(floor.ln_lower) - 20, -cells.costs.most)
-    level, conflicts = yield from _search(cells, low, cells.level_of(ceiling.ln_upper) + 2, budget)
+    low = max(cells.level_of(floor) - 20, -cells.costs.most)
+    level, conflicts = yield from _search(cells, low, cells.level_of(ceiling) + 2, budget)
     tally = CellTally(budget.failure / 2, cells.ln_unit(level), cells.ln_error)
     yield Series(functools.partial(_survey, cells, budget, level, conflicts), tally, budget.samples)

@@ -17,7 +17,8 @@ from sumbound.sums.methods.protocol import Bound, Budget, Series, Step, WeightTa
 from sumbound.sums.problems.cnf import CNF
 from sumbound.sums.sat.backbone import prepared
 from sumbound.sums.sat.beliefs import Beliefs, settle
-from sumbound.sums.sat.counter import WORK_A_SECOND, Counter, Policy, ln_error
+from sumbound.sums.sat.counter import Counter, Policy, ln_error
+from sumbound.sums.sat.learning import WORK_A_SECOND
 from sumbound.sums.sat.support import independent_support
 
 _RECORDS = 200_000
@@ -111,7 +112,7 @@ def run(problem: CNF, budget: Budget) -> Iterator[Step]:
     first = _Sampler(formula, model, Beliefs.of(formula), formula.shown, policy, budget, work)
     trials = _Trials(WeightTally(_TRIAL_SHARE * budget.failure, error))
     yield from trials.run(first)
-    support = independent_support(formula, 0.15)
+    support = independent_support(formula, model, 0.1)
     yield bound_of_support(formula, support)
     settle(first.beliefs, int(min(30, 2 + 3e6 / size)))
     best = yield from _chosen(first, support, trials)

@@ -37,7 +37,7 @@ class MaxSat(Oracle):
     def __init__(self, formula: CNF, shrink: bool, seconds: float) -> None:
         self.formula, self.first_model = prepared(formula) if shrink else clauses_and_model(tidy(formula))
         self.perturbed = (
-            independent_support(self.formula, seconds)
+            independent_support(self.formula, self.first_model, seconds)
             if shrink and self.first_model is not None
             else np.flatnonzero(formula.shown)
         )

@@ -50,6 +50,12 @@ def with_clauses(formula: CNF, starts: Ints, literals: Ints) -> CNF:
     )
 
 
+def with_rows(formula: CNF, *columns: Ints) -> CNF:
+    """With a clause for each row of these columns of literals."""
+    starts = len(columns) * np.arange(len(columns[0]) + 1)
+    return with_clauses(formula, starts, np.column_stack(columns).ravel())
+
+
 def with_helpers(formula: CNF, count: int) -> CNF:
     """With more variables, which the caller will make functions of the others."""
     return formula.replace(

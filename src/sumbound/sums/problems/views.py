@@ -9,7 +9,7 @@ from sumbound.errors import UnsupportedError
 from sumbound.sums.arrays import Floats, Ints, row_of_entry, starts_of, take_rows
 from sumbound.sums.problems.base import Problem
 from sumbound.sums.problems.cnf import CNF, codes_of
-from sumbound.sums.problems.cnf_rewriting import Chains, tidy, truth_table, with_clauses
+from sumbound.sums.problems.cnf_rewriting import Chains, tidy, truth_table, with_clauses, with_rows
 from sumbound.sums.problems.factor_graph import FactorGraph
 from sumbound.sums.rounding import allowance
 
@@ -109,13 +109,8 @@ def _as_formula(graph: FactorGraph) -> CNF:
     implied = np.insert(-cube_literals[places], named_starts[1:], names)
     formula = with_clauses(formula, named_starts + np.arange(len(named_starts)), implied)
     rungs = np.flatnonzero(np.diff(row_of_entry(firsts)) == 0) + 1
-    pairs = np.concatenate(
-        (
-            np.column_stack((-np.repeat(names, lengths[named]), cube_literals[places])),
-            np.column_stack((rungs, -rungs - 1)),
-        )
-    )
-    formula = with_clauses(formula, 2 * np.arange(len(pairs) + 1), pairs.ravel())
+    formula = with_rows(formula, -np.repeat(names, lengths[named]), cube_literals[places])
+    formula = with_rows(formula, rungs, -rungs - 1)
     steps = 8 + 2 * np.bincount(graph.scopes, minlength=1).max()
     return formula.replace(ln_error=allowance(graph.ln_magnitudes(), steps))
 

@@ -26,7 +26,6 @@ from sumbound.sums.sat.learning import (
     satisfiable,
 )
 
-WORK_A_SECOND = 3e8
 BYTES_A_RECORD = 72
 _CHANCE_STEP = 2.0**-40
 _CAUTION = 0.02

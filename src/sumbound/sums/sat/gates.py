@@ -22,7 +22,9 @@ def gate_inputs(formula: CNF) -> Ints:
     """Rows of shown variables that determine the other shown ones, in a tidy formula without XORs."""
     codes = codes_of(formula.literals)
     held = occurrences(formula.clause_starts, codes, formula.variables)
-    shown = np.flatnonzero(formula.shown)
+    varies = formula.shown.copy()
+    varies[codes[formula.clause_starts[:-1][np.diff(formula.clause_starts) == 1]] >> 1] = False
+    shown = np.flatnonzero(varies)
     uses = np.diff(held[0][::2])
     # Encoders mostly number inputs before outputs, or else after them.
     orders = [shown, shown[::-1].copy(), shown[np.argsort(-uses[shown], kind="stable")]]

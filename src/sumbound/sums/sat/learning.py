@@ -19,6 +19,7 @@ Small = NDArray[np.int32]
 Values = NDArray[np.int8]
 
 SIZE, DEPTH, WORK, _CONFLICTS, _END, _GIVEN, _CLASH = range(7)
+WORK_A_SECOND = 3e8
 ROOM_TO_LEARN = 2**22
 _HEADER = 4
 _NEVER = 2**31 - 1

@@ -50,6 +50,9 @@ class Solver:
         self.engine.conf_budget(max(1, conflicts))
         return self.engine.solve_limited(assumptions)
 
+    def propagations(self) -> int:
+        return self.engine.accum_stats()["propagations"]
+
     def model(self) -> Flags:
         values = np.zeros(self.variables, bool)
         known = np.array((self.engine.get_model() or [])[: self.variables]) > 0
