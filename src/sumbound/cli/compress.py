@@ -1,12 +1,13 @@
 """`sumbound compress`: a network as a small .sbn file, by search or by the paper's sampling."""
 
 import argparse
+import re
 import sys
-from decimal import Decimal
+from fractions import Fraction
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sumbound.cli.common import add_output_arguments, print_json, write_report
+from sumbound.cli.common import add_output_arguments, check_outputs, print_json, write_report
 from sumbound.cli.networks import MODEL_HELP, add_data_arguments, on_device, read_data
 from sumbound.errors import InputError
 
@@ -19,9 +20,9 @@ UNITS = {"kib": 2**10, "mib": 2**20, "kb": 10**3, "mb": 10**6, "k": 10**3, "m": 
 
 def amount(text: str) -> int:
     """Such as 25000, 1e6, 25kB or 3M."""
-    text = text.strip().lower()
+    text = re.sub(r",(?=\d{3}(?!\d))", "", text.strip().lower())
     unit = next(unit for unit in UNITS if text.endswith(unit))
-    return int(Decimal(str(min(float(text.removesuffix(unit)), 1e30))) * UNITS[unit])
+    return int(Fraction(repr(float(text.removesuffix(unit)))) * UNITS[unit])
 
 
 def fraction(text: str) -> float:
@@ -91,16 +92,8 @@ def _check(args: argparse.Namespace) -> None:
         raise InputError("--q is for --sample")
     if args.output and Path(args.output).suffix.lower() in (".onnx", ".safetensors"):
         raise InputError("-o names the .sbn file: use --export for this one", args.output)
-    taken = {
-        Path(name).resolve() for name in (args.model.rpartition(":")[0], args.weights, args.data) if name
-    }
-    for name in filter(None, [args.output, args.report, *args.export]):
-        path = Path(name).resolve()
-        if path in taken:
-            raise InputError("would overwrite another file that this command reads or writes", name)
-        if path.is_dir() or not path.parent.is_dir():
-            raise InputError(f"cannot write: {'it is a folder' if path.is_dir() else 'no such folder'}", name)
-        taken.add(path)
+    source = args.model if _is_stored(args) else args.model.rpartition(":")[0]
+    check_outputs([args.output, args.report, *args.export], [source, args.weights, args.data])
 
 
 def _compress(args: argparse.Namespace) -> tuple["Compressed", str]:

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from sumbound.nets.graph import Graph, Node
 
-Integers = NDArray[np.int64]
+Integers = NDArray[np.signedinteger]
 WEIGHT_LAYERS = ("linear", "conv", "conv_transpose")
 FLOAT32_PRECISION = 24  # Scales this fine give back every float32 exactly.
 
@@ -72,8 +72,8 @@ class Counts:
         """Counts whose scales are the nearest that `precision` allows. A scale of 0 empties its entries."""
         groups, height, width = layout.size
         rows, columns = np.broadcast_to(rows, (groups, height)), np.broadcast_to(columns, (groups, width))
-        values = np.reshape(values, layout.size).astype(np.int64)
-        values *= (rows > 0)[:, :, None] & (columns > 0)[:, None]
+        values = narrowed(np.reshape(values, layout.size)) * (rows > 0)[:, :, None]
+        values *= (columns > 0)[:, None]
         return cls(layout, values, exponents(rows, precision), exponents(columns, precision), precision)
 
     @classmethod
@@ -83,12 +83,18 @@ class Counts:
         layout = Layout(tuple(tensor.shape), groups=0)
         return cls.scaled(layout, np.sign(entries), np.abs(entries), 1.0, precision)
 
-    def matrices(self) -> NDArray[np.float64]:
+    def matrices(self) -> NDArray[np.float32]:
+        """Worked out in float64, some rows at a time."""
         rows, columns = (powers(part, self.precision) for part in (self.rows, self.columns))
-        return self.values * rows[:, :, None] * columns[:, None]
+        found = np.empty(self.values.shape, np.float32)
+        height = 1 + 2**17 // columns.size
+        with np.errstate(over="ignore", invalid="ignore"):
+            for band in (slice(start, start + height) for start in range(0, rows.shape[1], height)):
+                found[:, band] = self.values[:, band] * rows[:, band, None] * columns[:, None]
+        return found
 
     def tensor(self) -> Tensor:
-        return self.layout.tensor(torch.from_numpy(self.matrices()).float())
+        return self.layout.tensor(torch.from_numpy(self.matrices()))
 
     def keeping(self, outputs: NDArray[np.bool_], inputs: NDArray[np.bool_] | None = None) -> "Counts":
         """Only these output and input channels. Where there are several groups, each is one channel."""
@@ -106,6 +112,11 @@ class Counts:
         layout = replace(layout, shape=(*sides, *layout.kernel)[: len(layout.shape)])
         values = self.values[:, outputs][:, :, columns]
         return Counts(layout, values, self.rows[:, outputs], self.columns[:, columns], self.precision)
+
+
+def narrowed(values: NDArray) -> Integers:
+    """Whole numbers in the smallest signed type that also holds their sizes."""
+    return values.astype(np.min_scalar_type(-1 - max(int(values.max()), -int(values.min()))), copy=False)
 
 
 def exponents(scales: NDArray, precision: int) -> Integers:

@@ -10,7 +10,7 @@ from sumbound.errors import InputError
 from sumbound.nets.capacity.margins import margins
 from sumbound.nets.graph import Graph
 
-SHARPNESS = 2.5  # Of the softmax that weighs classes, in units of the median gap between the two best.
+SHARPNESS = 4.0  # Of the softmax that weighs classes, in units of the median gap between the two best.
 
 
 class Judge:
@@ -23,12 +23,8 @@ class Judge:
         self.inputs, self.outputs = inputs, outputs_of(original, inputs)
         if not self.outputs.isfinite().all():
             raise InputError("the model's outputs on the data are not finite")
-        shape = original.nodes[-1].shape
-        self.classifies = math.prod(shape) == max(shape, default=1) > 1
+        self.classifies = _classifies(original)
         self.labels = labels if self.classifies else None
-        self.size = _root_mean_square(self.outputs)
-        if self.classifies:
-            self.size = _median_gap(self.outputs)
 
     @property
     def metric(self) -> str:
@@ -42,7 +38,7 @@ class Judge:
         if not outputs.isfinite().all():
             return 1.0, 0.0, math.inf
         if not self.classifies:
-            squares = ((outputs.double() - self.outputs) / self.size).square().sum(1)
+            squares = ((outputs.double() - self.outputs) / _root_mean_square(self.outputs)).square().sum(1)
             error = math.sqrt(squares.mean())
             change = math.inf if _is_flat(outputs, self.outputs) else error
             return error, _standard_error(squares) / (2 * error or 1), change
@@ -54,31 +50,31 @@ class Judge:
         change = math.inf if _is_flat(answers, expected) else float(changed.mean())
         return float(losses.mean()), _standard_error(losses), change
 
-    def tolerance(self, drop: float) -> float:
-        """Roughly the error along a probe that causes this drop."""
-        if not self.classifies:
-            return drop
-        return 4 * drop if self.labels is None else 3 * math.sqrt(drop)
 
-    def probe(self, outputs: Tensor, rng: torch.Generator) -> Tensor:
-        """A random direction for each example's outputs, as likely as a change along it is to matter.
+class Probe:
+    """Draws a direction for each example's outputs, as likely as a change along it is to matter.
 
-        For a classifier its covariance is the Fisher information of a softened softmax.
-        """
-        from sumbound.nets.compression.rounding import P
+    For a classifier its covariance is the Fisher information of a softened softmax.
+    """
 
-        signs = (2 * torch.randint(2, outputs.shape, generator=rng) - 1).to(outputs)
-        if not self.classifies:
-            return signs / self.size
-        shares = (outputs.flatten(1) * (P["T"] / self.size)).softmax(1)
-        shares = (1 - P["u"]) * shares + P["u"] / outputs[0].numel()
-        noise = signs.flatten(1) * shares.sqrt()
-        direction = noise - shares * noise.sum(1, keepdim=True)
-        return (direction / direction.norm(dim=1, keepdim=True).clamp(min=1e-3) ** P["pw"]).reshape(
-            outputs.shape
-        ) / self.size
+    def __init__(self, some_outputs: Tensor, graph: Graph, examples: int) -> None:
+        self.classifies, self.unit = _classifies(graph), _root_mean_square(some_outputs)
+        if self.classifies:
+            self.unit = -float(some_outputs.topk(2).values.diff().median()) or self.unit
+        # With few examples for each class, those that were not seen matter too.
+        self.evenness = min(max(some_outputs.shape[1] / examples, 0.01), 0.2)
+
+    def __call__(self, outputs: Tensor, rng: torch.Generator) -> Tensor:
+        noise = (2 * torch.randint(2, outputs.shape, generator=rng) - 1).to(outputs).reshape(len(outputs), -1)
+        if self.classifies:
+            shares = (outputs.flatten(1) * (SHARPNESS / self.unit)).softmax(1)
+            shares = (1 - self.evenness) * shares + self.evenness / shares.shape[1]
+            noise *= shares.sqrt()
+            noise -= shares * noise.sum(1, keepdim=True)
+        return noise.reshape(outputs.shape) / self.unit
 
 
+@torch.no_grad()
 def outputs_of(graph: Graph, inputs: Sequence[Tensor]) -> Tensor:
     graph = channels_last(graph.with_tensors({k: t.to(inputs[0].device) for k, t in graph.tensors.items()}))
     return torch.cat([graph(x).reshape(len(x), -1) for x in inputs])
@@ -90,12 +86,13 @@ def channels_last(graph: Graph) -> Graph:
     return graph.with_tensors({k: t.to(memory_format=torch.channels_last) for k, t in kernels.items()})
 
 
+def _classifies(graph: Graph) -> bool:
+    shape = graph.nodes[-1].shape
+    return math.prod(shape) == max(shape, default=1) > 1
+
+
 def _root_mean_square(outputs: Tensor) -> float:
-    return float(outputs.double().square().flatten(1).sum(1).mean().sqrt()) or 1.0
-
-
-def _median_gap(outputs: Tensor) -> float:
-    return -float(outputs.flatten(1).topk(2).values.diff().median()) or _root_mean_square(outputs)
+    return float(outputs.double().square().sum(1).mean().sqrt()) or 1.0
 
 
 def _standard_error(values: Tensor) -> float:

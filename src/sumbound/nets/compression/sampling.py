@@ -15,7 +15,7 @@ from sumbound.nets.capacity.variation import outside_the_paper, variation
 from sumbound.nets.compression.counts import weight_layers
 from sumbound.nets.compression.drawing import SCHEMES, PathLaw, path_law
 from sumbound.nets.compression.network import Compressed, check_storable, packed
-from sumbound.nets.compression.targets import MAX_PATHS, whole_number
+from sumbound.nets.compression.targets import MAX_PATHS, checked_seed, whole_number
 from sumbound.nets.graph import Graph, example_tensor, record
 from sumbound.nets.inputs.batches import Data, batches
 
@@ -78,7 +78,7 @@ def sample(
     Biases, batch norm and skip connections are kept exact, and each chain of layers between two
     junctions gets `paths` paths of its own.
     """
-    paths = whole_number("paths", paths, MAX_PATHS)
+    paths, rng = whole_number("paths", paths, MAX_PATHS), np.random.default_rng(checked_seed(seed))
     if not 1 <= q <= 2:
         raise InputError(f"sampling needs q from 1 to 2, not {q}")
     if scheme not in SCHEMES:
@@ -90,7 +90,7 @@ def sample(
     graph = record(model, x.shape[1:])
     check_storable(graph)
     law = path_law(graph, inputs.weights)
-    sampled = law.estimate(law.draw(paths, SCHEMES[scheme], np.random.default_rng(seed)), paths)
+    sampled = law.estimate(law.draw(paths, SCHEMES[scheme], rng), paths)
     small = graph.with_tensors({key: counts.tensor().to(like) for key, counts in sampled.items()})
     if not all(tensor.isfinite().all() for tensor in small.tensors.values()):
         raise InputError("the sampled weights do not fit the model's floating-point type, or float32")

@@ -9,14 +9,14 @@ import numpy as np
 import torch
 from torch import nn
 
-from sumbound.errors import TargetError
+from sumbound.errors import InputError, TargetError
 from sumbound.nets.compression import sbn
 from sumbound.nets.compression.calibration import Calibration
 from sumbound.nets.compression.folding import folded
 from sumbound.nets.compression.holdout import split
 from sumbound.nets.compression.network import Compressed, check_storable, packed
 from sumbound.nets.compression.quality import Judge
-from sumbound.nets.compression.targets import Target, Trial, coarsest_good, fill_room
+from sumbound.nets.compression.targets import Target, Trial, checked_seed, coarsest_good, fill_room
 from sumbound.nets.graph import example_tensor, record
 from sumbound.nets.inputs.batches import Data
 
@@ -58,22 +58,25 @@ def compress(
     max_drop: float | None = None,
     max_bytes: int | None = None,
     paths: int | None = None,
-    seed: int = 0,
+    seed: int | None = 0,
     callback: Callable[[Trial], None] | None = None,
 ) -> Compression:
     """The smallest network found within `max_drop` (by default 0.01), or the best within `max_bytes` or `paths`.
 
     Raises `TargetError` unless every given target is met. `callback` gets each network that is tried.
     """
-    target, like = Target.of(max_drop, max_bytes, paths), example_tensor(model)
-    rng = torch.Generator().manual_seed(seed)
-    examples = split(data, HELD_FOR_SIZE if target.limits_size else HELD_FOR_DROP, like.device, rng)
-    recorded = record(model, examples.held_back[0].shape[1:])
-    check_storable(recorded)
+    target = Target.of(max_drop, max_bytes, paths)
+    if not isinstance(model, nn.Module):
+        raise InputError(f"the model must be a torch.nn.Module, not {type(model).__name__}")
+    like, rng = example_tensor(model), torch.Generator().manual_seed(checked_seed(seed))
     with torch.inference_mode(False), torch.no_grad(), torch.autocast(like.device.type, enabled=False):
+        examples = split(data, HELD_FOR_SIZE if target.limits_size else HELD_FOR_DROP, like.device, rng)
+        recorded = record(model, examples.held_back[0].shape[1:])
+        check_storable(recorded)
         graph = folded(recorded)
         judge = Judge(graph, examples.held_back, examples.labels)
-        search = Search(Calibration(graph, examples.calibration, judge, rng), judge, target, callback)
+        search = Search(Calibration(graph, examples.calibration, rng), judge, target, callback)
+        del examples
         trial, contents = search.run()
     weights = sum(tensor.numel() for tensor in recorded.tensors.values())
     figures = judge.metric, trial.drop, trial.standard_error, len(judge.outputs), trial.paths, weights
@@ -89,14 +92,15 @@ class Search:
         self.best: tuple[Trial, sbn.Contents] | None = None
 
     def run(self) -> tuple[Trial, sbn.Contents]:
-        target, (steps, sizes, paths, errors) = self.target, self.calibration.forecast()
+        target, (steps, sizes, paths) = self.target, self.calibration.forecast()
         if target.limits_size:
             fitting = [target.load(*pair) <= 1 for pair in zip(sizes, paths, strict=True)]
             start = steps[fitting.index(True)] if any(fitting) else steps[-1]
             fill_room(lambda step: self._load(self._attempt(step)), start, steps[0], steps[-1])
         else:
-            start = steps[max(0, np.searchsorted(errors, self.judge.tolerance(target.max_drop or 0)) - 1)]
-            coarsest_good(lambda step: target.is_good(self._attempt(step)), start, steps[0], steps[-1])
+            weights = sum(tensor.numel() for tensor in self.calibration.graph.tensors.values())
+            start = steps[np.argmax(8 * sizes <= weights * (1 if self.calibration.refits else 3))]
+            coarsest_good(lambda step: target.strain(self._attempt(step)), start, steps[0], steps[-1])
         if self.best is None:
             raise TargetError(self._shortfall())
         return self.best
@@ -106,7 +110,7 @@ class Search:
         paths = max(int(np.abs(counts.values).sum()) for counts in network.weights)
         trial = Trial(float(step), network.size, network.nonzeros, paths, *self.judge.assess(network.graph))
         self.trials.append(trial)
-        if self.target.is_good(trial) and self._load(trial) <= 1:
+        if self.target.strain(trial) <= 1 and self._load(trial) <= 1:
             rank = (lambda t: t.step) if self.target.limits_size else (lambda t: t.size)
             if self.best is None or rank(trial) < rank(self.best[0]):
                 self.best = trial, network.contents

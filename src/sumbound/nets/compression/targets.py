@@ -1,7 +1,9 @@
 """What a compressed network must achieve, and the search for the step that just achieves it."""
 
 import math
+import numbers
 import operator
+import secrets
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -42,7 +44,7 @@ class Target:
     def of(cls, max_drop: Any, max_bytes: Any, paths: Any) -> "Target":
         if max_drop is max_bytes is paths is None:
             max_drop = DEFAULT_DROP
-        if max_drop is not None and not 0 <= max_drop < 1:
+        if max_drop is not None and not (isinstance(max_drop, numbers.Real) and 0 <= float(max_drop) < 1):
             raise InputError(f"max_drop is a fraction from 0 to below 1, such as 0.01, not {max_drop!r}")
         return cls(
             max_drop,
@@ -58,10 +60,12 @@ class Target:
         """The share of the room that is used."""
         return max(size / (self.max_bytes or math.inf), paths / (self.paths or math.inf))
 
-    def is_good(self, trial: Trial) -> bool:
-        """The drop must be within the target by a margin, since new examples will differ."""
-        within = self.max_drop is None or trial.drop + STANDARD_ERRORS * trial.standard_error <= self.max_drop
-        return within and trial.change <= MOST_CHANGE
+    def strain(self, trial: Trial) -> float:
+        """The share of the allowed harm that is done. The drop gets a margin, since new examples will differ."""
+        drop = trial.drop + STANDARD_ERRORS * trial.standard_error
+        return max(
+            trial.change / MOST_CHANGE, 0 if self.max_drop is None else drop / max(self.max_drop, 1e-300)
+        )
 
 
 def fill_room(load_at: Callable[[float], float], step: float, finest: float, coarsest: float) -> None:
@@ -81,24 +85,31 @@ def fill_room(load_at: Callable[[float], float], step: float, finest: float, coa
             step = math.sqrt(over * under)
 
 
-def coarsest_good(is_good_at: Callable[[float], bool], step: float, finest: float, coarsest: float) -> None:
-    """Try steps, by bisection since the measurements are noisy, until a good one is next to a bad one."""
-    good, bad, stride = 0.0, math.inf, 2.0
+def coarsest_good(strain_at: Callable[[float], float], step: float, finest: float, coarsest: float) -> None:
+    """Try steps until one with a strain of at most 1 is next to one with more. Strains are noisy, so bisect."""
+    good, bad = 0.0, math.inf
     for _ in range(MOST_TRIALS):
-        good, bad = (step, bad) if is_good_at(step) else (good, step)
-        if bad <= max(finest, 1.1 * good) or good >= coarsest:
+        strain = strain_at(step)
+        good, bad = (step, bad) if strain <= 1 else (good, step)
+        if bad <= max(finest, 1.08 * good) or good >= coarsest:
             return
         if good and bad < math.inf:
             step = math.sqrt(good * bad)
+        elif good:
+            step = min(step / min(max(strain, 0.25), 0.8), coarsest)
         else:
-            step, stride = min(good * stride, coarsest) if good else max(bad / stride, finest), stride**1.5
+            step = max(step / min(max(strain, 1.25), 8), finest)
 
 
-def whole_number(name: str, value: Any, most: int) -> int:
+def whole_number(name: str, value: Any, most: int, least: int = 1) -> int:
     try:
         number = operator.index(int(value) if isinstance(value, float) and value.is_integer() else value)
     except TypeError:
-        number = 0
-    if not 1 <= number <= most:
-        raise InputError(f"{name} must be a whole number from 1 to {most:.0e}, not {value!r}")
+        number = least - 1
+    if not least <= number <= most:
+        raise InputError(f"{name} must be a whole number from {least} to {most:.2g}, not {value!r}")
     return number
+
+
+def checked_seed(seed: int | None) -> int:
+    return secrets.randbits(63) if seed is None else whole_number("seed", seed, 2**64 - 1, 0)

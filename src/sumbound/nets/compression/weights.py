@@ -59,7 +59,7 @@ def _code_exponents(stream: Stream, exponents: Integers, used: NDArray[np.bool_]
     if stream.flag(bool(given.any())):
         median = stream.integer(int(np.sort(given)[len(given) // 2]), 4 << precision)
         stride = stream.natural(int(np.gcd.reduce(given - median)))
-        offsets = code_integers(stream, (given - median) // stride) if stride else 0
+        offsets = code_integers(stream, (given - median) // stride).astype(np.int64) if stride else 0
         if abs(median) + stride * int(np.abs(offsets).max()) > 2048 << precision:
             raise InputError("a scale is out of range")
         found[used] = median + stride * offsets
