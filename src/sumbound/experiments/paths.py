@@ -72,7 +72,7 @@ def reproduce(
 def _experiment(outcomes: Mapping[str, Outcome], trials: int) -> Experiment:
     def row(name: str, outcome: Outcome) -> list[Any]:
         accuracies = np.round([outcome.accuracy, *outcome.sampled.mean(1)], 4).tolist()
-        margin = float(np.median(outcome.margins))
+        margin = float(f"{np.median(outcome.margins):.3g}")
         return [name, outcome.examples, outcome.epochs, *accuracies, PAPER[name][1], margin]
 
     sampled = [f"M = 1e{power}" for power in POWERS]
@@ -169,5 +169,5 @@ def _draw(outcomes: Mapping[str, Outcome], figure: Any) -> None:
         right.hist(outcome.margins, 50, density=True, color=colour, alpha=0.55)
     left.plot([], "x", color="grey", label="the paper's")
     left.set(xscale="log", xlabel="sampled paths M", ylabel="training accuracy", ylim=(0, 1.03))
-    left.legend(loc="upper left")
-    right.set(xlabel="margin / V", ylabel="density")
+    left.legend(loc="lower right", fontsize="small")
+    right.set(xlabel="margin / V", ylabel="density", yticks=[])

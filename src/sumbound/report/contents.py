@@ -29,8 +29,10 @@ def sections(results: Any) -> list[Section]:
 
 def _section(name: str, result: Any) -> Section:
     if isinstance(result, Experiment):
-        chart = Chart(result.title, "", result.draw, wide=True, height=4.0)
-        return Section(name, [result.summary], [chart], [Table("Figures", result.cells(), result.columns)])
+        chart = Chart(
+            "Figure" if name == result.title else result.title, "", result.draw, wide=True, height=4.0
+        )
+        return Section(name, [result.summary], [chart], [Table("Table", result.cells(), result.columns)])
     if not isinstance(result, Displayable):
         raise InputError(f"{name} is {type(result).__name__}, which is not a result of sumbound's")
     if hasattr(result, "history"):

@@ -46,6 +46,8 @@ def train_to_certify(
     weight_optimiser = RotatedAdam(shapes, grid.weights)
     step_optimiser = RotatedAdam([(1, 1)] * len(shapes), grid.ln_steps)
     hardness = torch.ones(len(x), device=x.device)
+    # Once glibc has freed a block this large, it stops handing each step's memory back to the kernel.
+    torch.empty(2**25 - 2**13, dtype=torch.uint8)
 
     for step in range(steps):
         progress = step / steps
