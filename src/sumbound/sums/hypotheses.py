@@ -94,10 +94,8 @@ def _signs(values: ArrayLike, what: str) -> np.ndarray:
     if not ((ones | (array == 0)).all() or (ones | (array == -1)).all()):
         raise InputError(f"{what} must be all -1 or +1, or all 0 or 1")
     # Single precision adds up to 2^24 signs exactly, at twice the speed.
-    signs = ones.astype(np.float32 if max(ones.shape, default=0) <= 2**24 else np.float64)
-    signs *= 2
-    signs -= 1
-    return signs
+    kind = np.float32 if max(ones.shape, default=0) <= 2**24 else np.float64
+    return (ones.view(np.int8) * 2 - 1).astype(kind)
 
 
 class _Class:

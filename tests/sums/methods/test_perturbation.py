@@ -138,3 +138,9 @@ def test_blocks_tighten_gumbel():
         for name in METHODS[2:]
     )
     assert ln_z_of_graph(grid) < blocked < plain - 0.3
+
+
+@pytest.mark.parametrize("name", METHODS[:3])
+def test_a_variable_with_no_state(name):
+    (bound,) = bounds_of(name, sumbound.Permanent([[1, 1, 1], [0, 0, 0], [1, 1, 0]]))
+    assert bound.count == 0

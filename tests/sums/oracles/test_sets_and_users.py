@@ -85,3 +85,12 @@ def test_a_heuristic_gives_a_lower_end_only():
     problem = sumbound.OracleProblem([2, 3, 4], lambda rows: (sum(map(max, rows)), math.inf))
     result = sumbound.count(problem, samples=100, seed=0)
     assert 0 < result.ln_lower < math.log(24) and result.ln_upper == math.inf and not result.notes
+
+
+def test_long_rows_that_differ_only_at_either_end_stay_apart():
+    random = np.random.default_rng(2)
+    points = random.choice([-7, 0, 10**12], (8, 300))[random.integers(8, size=200)]
+    points[:, [0, -1]] = random.integers(2, size=(200, 2))
+    problem = sumbound.WeightedSet(points)
+    _, repeats = np.unique(points, axis=0, return_counts=True)
+    assert np.exp(problem.ln_weights) == pytest.approx(repeats)

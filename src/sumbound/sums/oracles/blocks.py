@@ -84,7 +84,7 @@ def fuse(graph: FactorGraph, starts: Ints, members: Ints) -> FactorGraph | None:
     sizes = [int(graph.sizes[group].prod()) for group in groups]
     block_of, state_in_block = {}, {}
     for block, group in enumerate(groups):
-        for variable, states in zip(group.tolist(), np.indices(graph.sizes[group]), strict=True):
+        for variable, states in zip(group.tolist(), np.indices(graph.sizes[group].tolist()), strict=True):
             block_of[variable], state_in_block[variable] = block, states.ravel()
     tables: dict[tuple[int, ...], np.ndarray] = {}
     entries = 0

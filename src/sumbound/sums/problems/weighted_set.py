@@ -6,9 +6,24 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sumbound.errors import InputError
+from sumbound.sums.arrays import Ints
 from sumbound.sums.problems.base import Problem
 from sumbound.sums.problems.checks import integers, ln_of_weights, real_array
 from sumbound.sums.rounding import allowance
+
+
+def _distinct(rows: Ints) -> tuple[Ints, Ints]:
+    """The distinct rows, with each column's values numbered from 0, and which of them each row is."""
+    columns, keys, span = rows.T.copy(), np.zeros(len(rows), np.int64), 1
+    for column in columns:
+        values = np.unique(column)
+        column[:] = np.searchsorted(values, column)
+        # One integer a row sorts ten times faster than whole rows do.
+        if span * len(values) >= 2**63:
+            keys, span = np.unique(keys, return_inverse=True)[1], len(rows)
+        keys, span = keys * len(values) + column, span * len(values)
+    _, firsts, point = np.unique(keys, return_index=True, return_inverse=True)
+    return columns.T[firsts], point
 
 
 class WeightedSet(Problem):
@@ -28,13 +43,11 @@ class WeightedSet(Problem):
             raise InputError(f"there are {len(rows)} points, but the weights have shape {values.shape}")
         ln_values = ln_of_weights(values, "weights")[values != 0]
         self.total = sum(map(int, values.tolist())) if (values == np.round(values)).all() else None
-        self.states, point = np.unique(rows[values != 0], axis=0, return_inverse=True)
-        for column in self.states.T:
-            column[:] = np.unique(column, return_inverse=True)[1]
+        self.states, point = _distinct(rows[values != 0])
         self.sizes = self.states.max(axis=0, initial=0) + 1
         self.ln_weights = np.full(len(self.states), -math.inf)
-        np.logaddexp.at(self.ln_weights, point.ravel(), ln_values)
-        repeats = np.bincount(point.ravel(), minlength=1).max()
+        np.logaddexp.at(self.ln_weights, point, ln_values)
+        repeats = np.bincount(point, minlength=1).max()
         #: The most rounding error in each of `ln_weights`.
         self.error = allowance([np.abs(ln_values).max(initial=0) + 40], steps=4 * repeats)
 
