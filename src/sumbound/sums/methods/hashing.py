@@ -133,7 +133,7 @@ def run(problem: CNF, budget: Budget) -> Iterator[Step]:
     if model is None:
         yield Bound.whole(0)
         return
-    support = independent_support(formula, model, 0.7)
+    support = independent_support(formula, model, 1.5)
     floor, ceiling = bound_of_model(formula, model).ln_lower, bound_of_support(formula, support).ln_upper
     yield Bound(floor, ceiling)
     # The XORs add nothing to their clauses, but let the solver eliminate.

@@ -24,7 +24,7 @@ def _has_own_oracle(problem: Problem) -> bool:
 
 def _has_quick_oracle(problem: Problem) -> bool:
     if not isinstance(problem, FactorGraph):
-        return isinstance(problem, CNF) or _has_own_oracle(problem)
+        return _is_searchable(problem) if isinstance(problem, CNF) else _has_own_oracle(problem)
     from sumbound.sums.problems.attractive import is_attractive
 
     return is_attractive(problem)
@@ -58,6 +58,11 @@ def _is_logical(problem: Problem) -> bool:
     return isinstance(problem, CNF) or problem.whole
 
 
+def _is_searchable(problem: CNF | FactorGraph) -> bool:
+    size = len(problem.literals if isinstance(problem, CNF) else problem.ln_tables)
+    return size <= 1_000_000 and _is_logical(problem)
+
+
 @dataclass(frozen=True)
 class Method:
     name: str
@@ -81,9 +86,9 @@ METHODS = [
     Method("annealing", "annealing", FactorGraph, share=1.5, risk=1),
     Method("spectral", "spectral", FactorGraph, share=1, risk=1, suits=_is_small_ising, worthwhile=_is_dense),
     Method("ganak", "ganak", CNF, share=1, suits=_has_ganak, worthwhile=_is_logical, opens=True, steady=True),
-    Method("components", "components", CNF, share=2.5, worthwhile=_is_logical),
+    Method("components", "components", CNF, share=2.5, worthwhile=_is_searchable),
     Method("sat-sampling", "sat_sampling", CNF, share=1.5, risk=1, worthwhile=_is_logical),
-    Method("hashing", "hashing", CNF, share=2, risk=2, worthwhile=_is_logical),
+    Method("hashing", "hashing", CNF, share=2, risk=2, worthwhile=_is_searchable),
     Method("enumeration", "enumeration", WeightedSet, share=1, opens=True),
     Method("rademacher", "rademacher", Problem, share=1, risk=1, worthwhile=_has_own_oracle, joint=True),
     Method("rademacher-published", "rademacher_published", Problem, share=0, risk=1, unsimplified=True),

@@ -107,7 +107,7 @@ def run(problem: CNF, budget: Budget) -> Iterator[Step]:
     size, error = len(formula.literals) + formula.variables + 1, ln_error(formula)
     work = max(min(3e3 * size, 0.06 * WORK_A_SECOND), 60.0 * size)
     policy = Policy(
-        exact_size=min(16, formula.variables // 3 + 1), stride=min(size / 1e7, 0.2), patience=3 * 10**6
+        exact_size=min(16, formula.variables // 3 + 1), stride=min(size / 1e7, 0.5), patience=3 * 10**6
     )
     first = _Sampler(formula, model, Beliefs.of(formula), formula.shown, policy, budget, work)
     trials = _Trials(WeightTally(_TRIAL_SHARE * budget.failure, error))

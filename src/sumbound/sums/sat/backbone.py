@@ -7,9 +7,11 @@ from sumbound.sums.compiled import kernel
 from sumbound.sums.problems.cnf import CNF, codes_of, literals_of
 from sumbound.sums.problems.cnf_rewriting import tidy
 from sumbound.sums.sat.learning import SIZE, WORK, Trail, backtrack, fix, satisfiable
+from sumbound.sums.sat.mending import mended_model
 from sumbound.sums.sat.solver import clauses_and_model
 
 _MOST_WORK = 4 * 10**7
+_MOST_LITERALS = 10**6
 _PATIENCE = 2 * 10**6
 
 
@@ -18,8 +20,12 @@ def prepared(original: CNF) -> tuple[CNF, Flags | None]:
 
     Each literal that is found to be in every model is left in a unit clause alone.
     """
-    formula, model = clauses_and_model(tidy(original))
-    return formula if model is None else _without_backbone(formula, model), model
+    tidied = tidy(original)
+    model = None if tidied.xor_count or tidied.ln_multiplier == -np.inf else mended_model(tidied)
+    formula, model = clauses_and_model(tidied) if model is None else (tidied, model)
+    if model is None or len(formula.literals) > _MOST_LITERALS:
+        return formula, model
+    return _without_backbone(formula, model), model
 
 
 def _without_backbone(formula: CNF, model: Flags) -> CNF:
