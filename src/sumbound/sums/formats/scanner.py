@@ -76,7 +76,7 @@ def _scan(codes: NDArray[np.uint8], values: Floats, lines: NDArray[np.int32], of
         digits = power = length = 0
         after_point, plain = False, True
         while True:
-            digit = np.int64(codes[at]) - _ZERO
+            digit = int(codes[at]) - _ZERO
             if 0 <= digit <= 9:
                 plain &= digits < 9 * 10**17
                 digits, power, length = 10 * digits + digit, power - after_point, length + 1
@@ -91,7 +91,7 @@ def _scan(codes: NDArray[np.uint8], values: Floats, lines: NDArray[np.int32], of
             at += np.uint64((codes[at] == _MINUS) | (codes[at] == _PLUS))
             plain &= _ZERO <= codes[at] <= _ZERO + 9
             while _ZERO <= codes[at] <= _ZERO + 9 and exponent < 1000:
-                exponent = 10 * exponent + np.int64(codes[at]) - _ZERO
+                exponent = 10 * exponent + int(codes[at]) - _ZERO
                 at += one
             power += direction * exponent
         lines[index] = line
