@@ -16,6 +16,7 @@ from torch import nn
 
 from sumbound import nets
 from sumbound.errors import InputError, LimitError
+from sumbound.nets.inputs.batches import batches
 from sumbound.nets.inputs.models import preprocessing_of
 
 PIXELS = np.random.default_rng(0).integers(256, size=(4, 5, 5), dtype=np.uint8)
@@ -29,13 +30,28 @@ def read(path, *arguments):
 
 @pytest.mark.parametrize(
     "names",
-    [("x", "y"), ("X", "Y"), ("x_train", "y_train"), ("train_images", "train_labels"), ("arr_0", "arr_1")],
+    [
+        "x y",
+        "X Y",
+        "x_train y_train",
+        "train_images train_labels",
+        "arr_0 arr_1",
+        "trainX trainY",
+        "xtrain y",
+    ],
 )
 def test_arrays_by_their_usual_names(tmp_path, names):
-    np.savez(tmp_path / "data.npz", **dict(zip(names, (PIXELS, LABELS), strict=True)))
+    np.savez(tmp_path / "data.npz", **dict(zip(names.split(), (PIXELS, LABELS), strict=True)))
     x, y = read(tmp_path / "data.npz")
     torch.testing.assert_close(x, torch.tensor(PIXELS) / 255)
     assert y == [0, 0, 1, 1]
+
+
+@pytest.mark.parametrize("dtype", ["?", "u2", "u8", ">i4", "f2"])
+def test_labels_of_any_type(tmp_path, dtype):
+    np.savez(tmp_path / "d.npz", x=PIXELS, y=LABELS.astype(dtype))
+    ((_, y),) = batches(nets.load_data(tmp_path / "d.npz"))
+    assert y.tolist() == [0, 0, 1, 1]
 
 
 def test_splits_and_floats(tmp_path):
@@ -195,6 +211,11 @@ def test_weights_never_run_code_and_must_fit(tmp_path, factory):
         with pytest.raises(InputError, match=cause):
             nets.load_model(factory, tmp_path / "w.pt")
     assert not (tmp_path / "ran").exists()
+
+
+def test_a_model_file_in_capitals(tmp_path):
+    (tmp_path / "M.PY").write_text("from torch.nn import ReLU")
+    assert isinstance(nets.load_model(f"{tmp_path}/M.PY:ReLU"), nn.ReLU)
 
 
 def test_bad_model_names(factory):

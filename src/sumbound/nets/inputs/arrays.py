@@ -19,7 +19,7 @@ from sumbound.errors import InputError, LimitError
 MAX_ARRAY_BYTES = 2**33
 INPUT_WORDS = {"x", "input", "inputs", "image", "images", "data", "features"}
 LABEL_WORDS = {"y", "label", "labels", "target", "targets"}
-DAMAGE = (EOFError, NotImplementedError, OSError, RuntimeError, TypeError, ValueError, SyntaxError)
+DAMAGE = (EOFError, MemoryError, OSError, RuntimeError, TypeError, ValueError, SyntaxError)
 FORMAT_ERRORS = (safetensors.SafetensorError, struct.error, zipfile.BadZipFile, zlib.error)
 
 
@@ -58,15 +58,16 @@ def _choose(names: Collection[str], split: str | None, path: Path) -> tuple[str,
     inputs: dict[str, list[str]] = {}
     labels: dict[str, list[str]] = {}
     for name in names:
-        words = re.split(r"[-_./ ]", name.lower())
+        words = re.findall(r"train(?:ing)?|test(?:ing)?|(?:(?!train|test)[^-_./ ])+", name.lower())
         for found, known in ((inputs, INPUT_WORDS), (labels, LABEL_WORDS)):
             if known.intersection(words) and not (found is inputs and LABEL_WORDS.intersection(words)):
                 found.setdefault("_".join(word for word in words if word not in known), []).append(name)
     wanted = split.lower() if split else next(iter(inputs)) if len(inputs) == 1 else "train"
-    if len(inputs.get(wanted, [])) != 1 or len(labels.get(wanted, [])) > 1:
+    paired = labels.get(wanted) or (labels.get("", []) if len(inputs) == 1 else [])
+    if len(inputs.get(wanted, [])) != 1 or len(paired) > 1:
         expected = f"x_{split} and y_{split}" if split else "x and y, or x_train and y_train"
         raise InputError(f"expected arrays named {expected}; found {', '.join(names)[:300] or 'none'}", path)
-    return inputs[wanted][0], labels.get(wanted, [None])[0]
+    return inputs[wanted][0], next(iter(paired), None)
 
 
 def _check_size(size: int, path: str | Path | None) -> None:

@@ -71,7 +71,7 @@ def _checked(batch: Any) -> Batch:
 def _labels(y: Tensor, examples: int) -> Tensor:
     if y.shape[:1] != (examples,):
         raise InputError(f"the data has {examples} inputs, but labels of shape {tuple(y.shape)}")
-    rows = y.detach().reshape(examples, -1)
+    rows = y.detach().reshape(examples, -1).double()
     if y.ndim == 2 and rows.shape[1] > 1 and ((rows == 0) | (rows == 1)).all() and (rows.sum(1) == 1).all():
         return rows.long().argmax(1)
     if rows.shape[1] != 1 or not (rows == rows.long()).all():

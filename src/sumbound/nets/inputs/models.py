@@ -5,6 +5,7 @@ import os
 import re
 import sys
 from collections.abc import Mapping
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from typing import Any
 
@@ -104,14 +105,14 @@ def _build(name: str, pretrained: bool, **options: Any) -> nn.Module:
 
 
 def _from_file(path: Path, factory: str) -> Any:
-    spec = importlib.util.spec_from_file_location(f"sumbound_model_{path.stem}", path)
-    assert spec and spec.loader
+    loader = SourceFileLoader(f"sumbound_model_{path.stem}", str(path))
+    spec = importlib.util.spec_from_loader(loader.name, loader)
+    assert spec
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    sys.path.insert(
-        0, folder := str(path.resolve().parent)
-    )  # As for a script, its neighbours can be imported.
+    # As for a script, its neighbours can be imported.
+    sys.path.insert(0, folder := str(path.resolve().parent))
     try:
-        spec.loader.exec_module(module)
+        loader.exec_module(module)
         found = getattr(module, factory)
         return found if isinstance(found, nn.Module) else found()
     finally:
