@@ -193,6 +193,12 @@ def test_ising_lists(read, convention, sign):
     assert ln_z_of_graph(model) == pytest.approx(ln_z_of_graph(expected))
 
 
+@pytest.mark.parametrize("name", ["s.csv", "s.edges", "s.txt"])
+def test_a_temperature_marks_an_ising_list_under_any_name(read, name):
+    model = read("2,1 / 1,2,.5", name, beta=2, convention="physics")
+    assert ln_z_of_graph(model) == pytest.approx(math.log(4 * math.cosh(1)))
+
+
 def test_ising_errors(refused):
     stated = {"beta": 1, "convention": "physics"}
     refused("2 1 / 1 2 1", None, "--beta", "s.ising")

@@ -80,7 +80,6 @@ def _format_of(source: Source, spins: bool) -> str:
         return "numpy"
     if signature := _ANY_SIGNATURE.search("\n" + source.text):
         return str(signature.lastgroup)
-    if not spins and has_edge_header(source):
-        return "edges"
-    suffix = source.plain_path.suffix.lower()
-    return _SUFFIXES.get(suffix, "ising" if spins and suffix not in (".csv", ".tsv") else "table")
+    if spins:
+        return "ising"
+    return "edges" if has_edge_header(source) else _SUFFIXES.get(source.plain_path.suffix.lower(), "table")
