@@ -61,6 +61,12 @@ def test_evidence_is_applied_and_said(write, capsys):
     assert fields["ln_estimate"] == pytest.approx(math.log(0.325)) and "evidence" in fields
 
 
+def test_a_report_never_replaces_an_input(write, capsys):
+    formula = write("a.cnf", "p cnf 2 1 / 1 2 0")
+    assert main(["count", formula, "--report", formula]) == 2
+    assert counted(capsys, formula)["count"] == "3"
+
+
 def test_one_bad_file_does_not_stop_the_others(write, capsys):
     bad, good = write("bad.cnf", "p cnf 2 1 / 1 0 / 2 0"), write("good.cnf", "p cnf 2 1 / 1 2 0")
     assert main(["count", bad, bad + ".missing", good]) == 2

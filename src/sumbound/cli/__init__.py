@@ -6,6 +6,7 @@ one is imported, and it keeps heavy imports inside `run`, so that `--help` is qu
 
 import argparse
 import importlib
+import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -52,4 +53,6 @@ def main(argv: Sequence[str] | None = None) -> int:
 def console() -> int:
     """`main` as a program of its own, where SIGTERM ends a command as cleanly as Ctrl-C does."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if sys.argv[1:2] == ["count"]:  # which has processes, and would only pay for BLAS's idle threads
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     return main()

@@ -5,7 +5,14 @@ import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from sumbound.cli.common import INTERRUPTED, add_output_arguments, complain, print_json, write_report
+from sumbound.cli.common import (
+    INTERRUPTED,
+    add_output_arguments,
+    check_outputs,
+    complain,
+    print_json,
+    write_report,
+)
 from sumbound.errors import InputError, SumboundError
 
 if TYPE_CHECKING:
@@ -117,6 +124,7 @@ def run(args: argparse.Namespace) -> int:
         raise InputError("choose one of --json and --competition")
     options = {name: getattr(args, name) for name in _COUNT_OPTIONS}
     Options.checked(**options)
+    check_outputs([args.report], [*args.files, args.evidence or None])
     results: dict[str, Result] = {}
     codes = [0]
     try:

@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
+import threadpoolctl
 from problems import KINDS, mean_field_magnet, rank_one_matrix
 from reference import holds, most_misses
 
@@ -128,6 +129,17 @@ def test_several_threads_may_count_at_once():
     with ThreadPoolExecutor(3) as threads:
         results = threads.map(lambda case: sumbound.count(case[0], time=60), cases)
     assert all(result.exact and holds(result, ln_z) for result, (_, ln_z) in zip(results, cases, strict=True))
+
+
+def test_workers_have_one_thread_and_the_caller_gets_its_own_back():
+    def limits():
+        return {pool["num_threads"] for pool in threadpoolctl.threadpool_info()}
+
+    with threadpoolctl.threadpool_limits(2):
+        before = limits()
+        problem = sumbound.OracleProblem([1], lambda bonuses: bonuses[0][0] + math.log(max(limits())))
+        assert sumbound.count(problem, time=60, samples=1).ln_upper < 1e-6
+        assert limits() == before
 
 
 def test_workers_that_are_not_forked_give_the_same(monkeypatch):

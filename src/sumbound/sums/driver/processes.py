@@ -5,7 +5,6 @@ refuses to start children from a cluster's workers.
 """
 
 import ctypes
-import functools
 import os
 import secrets
 import signal
@@ -22,6 +21,8 @@ import cloudpickle
 import psutil
 import threadpoolctl
 
+from sumbound.sums.driver.threads import one_thread
+
 #: Forking shares the problem and the compiled code for free, but only Linux's libraries survive it.
 FORK = sys.platform == "linux"
 #: Held while importing or forking, so that no child inherits another thread's half-done import.
@@ -34,11 +35,6 @@ Job = Callable[[Connection], None]
 def private_bytes(process: psutil.Process) -> int:
     memory = process.memory_info()
     return memory.rss - getattr(memory, "shared", 0)
-
-
-@functools.lru_cache(maxsize=1)
-def _thread_pools(modules_loaded: int) -> Any:
-    return threadpoolctl.ThreadpoolController()
 
 
 def _work(job: Job, connection: Connection) -> NoReturn:
@@ -56,8 +52,8 @@ def _work(job: Job, connection: Connection) -> NoReturn:
 def _fork(job: Job) -> tuple[int, Connection]:
     ours, theirs = Pipe()
     parent = os.getpid()
-    # One thread a worker: the lanes are the parallelism, and OpenMP's pool does not survive a fork.
-    with import_lock, _thread_pools(len(sys.modules)).limit(limits=1), warnings.catch_warnings():
+    with import_lock, warnings.catch_warnings():
+        one_thread.before_fork()
         warnings.simplefilter("ignore", DeprecationWarning)
         blocked = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
         try:
@@ -67,6 +63,7 @@ def _fork(job: Job) -> tuple[int, Connection]:
                     os._exit(0)
                 signal.signal(signal.SIGINT, signal.SIG_IGN)
                 signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
+                one_thread.in_child()
                 _work(job, theirs)
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, blocked)

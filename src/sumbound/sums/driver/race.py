@@ -19,6 +19,7 @@ from sumbound.sums.driver.processes import import_lock, private_bytes
 from sumbound.sums.driver.remote import Pool, Remote
 from sumbound.sums.driver.result import Result
 from sumbound.sums.driver.task import Task
+from sumbound.sums.driver.threads import one_thread
 from sumbound.sums.methods.protocol import Budget
 from sumbound.sums.problems.base import Problem
 from sumbound.sums.problems.cnf import CNF
@@ -42,7 +43,7 @@ class Race:
         self.own_memory = private_bytes(psutil.Process())
 
     def run(self) -> Result:
-        with self.interrupts.held():
+        with self.interrupts.held(), one_thread.kept():
             try:
                 with self.interrupts.allowed():
                     self._plan()
