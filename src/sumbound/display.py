@@ -25,6 +25,11 @@ class Displayable:
         return "<table>" + "".join(f"<tr>{line}</tr>" for line in lines) + "</table>"
 
 
+def percent_up(bound: float) -> str:
+    """An upper bound as a percentage that is still one."""
+    return f"{math.ceil(1e4 * bound) / 100:.2f}%"
+
+
 def jsonable(value: Any) -> Any:
     """Nested dicts and lists, with infinite floats as the strings "inf" and "-inf", which JSON lacks."""
     if isinstance(value, dict):

@@ -5,7 +5,7 @@ from typing import Any
 
 from sumbound.display import Displayable
 from sumbound.errors import InputError
-from sumbound.report import compressions, counts
+from sumbound.report import certificates, compressions, counts
 from sumbound.report.experiment import Experiment
 from sumbound.report.parts import Chart, Section, Table
 
@@ -38,7 +38,7 @@ def _section(name: str, result: Any) -> Section:
     if hasattr(result, "history"):
         return counts.section(name, result)
     if hasattr(result, "training_error"):
-        return compressions.certificate_section(name, result)
+        return certificates.section(name, result)
     if hasattr(result, "nonzeros"):
         return compressions.network_section(name, result)
     return Section(name, tables=[Table("Figures", result.rows())])

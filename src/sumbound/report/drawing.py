@@ -2,16 +2,18 @@
 
 import io
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
 
 from sumbound.report.parts import Chart, Section
 
 WIDTH = 11.0  # inches
+MOST_BARS = 12
 COLOURS = ["#2563eb", "#ea580c", "#059669", "#9333ea", "#ca8a04", "#0891b2", "#db2777", "#475569"]
 INK, GREY, WARNING = "#1e293b", "#94a3b8", "#dc2626"
 STYLE: dict[Any, Any] = {
@@ -67,6 +69,18 @@ def name_rows(axes: Axes, names: Sequence[str]) -> None:
     axes.set_yticks(range(len(names)), [label(name, 44) for name in names])
     axes.set_ylim(len(names) - 0.4, -0.6)
     axes.grid(False, axis="y")
+
+
+def bit_bars(parts: Mapping[str, float], axes: Axes) -> None:
+    """The parts of a code, largest first."""
+    ranked = sorted(parts.items(), key=lambda part: -part[1])
+    if len(ranked) > MOST_BARS:
+        rest = ranked[MOST_BARS - 1 :]
+        ranked[MOST_BARS - 1 :] = [(f"{len(rest)} others", sum(bits for _, bits in rest))]
+    axes.barh(range(len(ranked)), [bits for _, bits in ranked], height=0.6, color=COLOURS[0])
+    axes.set_xlabel("bits")
+    axes.xaxis.set_major_formatter(EngFormatter())
+    name_rows(axes, [name for name, _ in ranked])
 
 
 def svg(chart: Chart) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
+from sumbound.display import percent_up
 from sumbound.nets.capacity.comparison import Comparison
 from sumbound.nets.capacity.measurement import Measurement, written
 from sumbound.report.drawing import GREY, WARNING, colour, label, legend, name_rows
@@ -58,7 +59,7 @@ def _claim(name: str, m: Measurement) -> str:
         )
     return (
         f"{name}: with {100 * m.confidence:.10g}% confidence, its true error is at most "
-        f"{math.ceil(1e3 * bound.value) / 10}%, given {bound.assumes}."
+        f"{percent_up(bound.value)}, given {bound.assumes}."
     )
 
 

@@ -165,6 +165,8 @@ def test_the_command(trained, data, tmp_path, monkeypatch, capsys):
     expected = nets.certify(trained, data)
     assert json.loads(capsys.readouterr().out)["error_bound"] == expected.error_bound
     assert f"at most {math.ceil(1e4 * expected.error_bound) / 100:.2f}%" in Path("r.html").read_text("utf-8")
+    assert main(["certify", "n.sbn", "--data", "d.npz", "--report", "n.sbn"]) == 2
+    assert "would overwrite" in capsys.readouterr().err
     assert main(["certify", "d.npz", "--data", "d.npz"]) == 2
     assert capsys.readouterr().err == "sumbound: d.npz: is not a .sbn file\n"
 

@@ -54,5 +54,5 @@ def outside_the_paper(graph: Graph) -> str | None:
         if len(node.inputs) > 1:
             return f"{node.name} joins two branches"
         if bias is not None and bias.any():
-            return f"{node.name} has a bias"
+            return f"layer {node.name} has a bias"
     return None if graph.layers else "it has no layers"

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from sumbound.confidence import failure_probability, kl_upper
-from sumbound.display import Displayable
+from sumbound.display import Displayable, percent_up
 from sumbound.errors import InputError
 from sumbound.nets.capacity.margins import margins
 from sumbound.nets.compression import sbn
@@ -40,7 +40,7 @@ class Certificate(Displayable):
     def summary(self) -> list[tuple[str, str]]:
         verdict = " (vacuous: no better than guessing)" if self.vacuous else ""
         return [
-            ("true error", f"at most {math.ceil(1e4 * self.error_bound) / 100:.2f}%{verdict}"),
+            ("true error", f"at most {percent_up(self.error_bound)}{verdict}"),
             ("confidence", f"{100 * self.confidence:.10g}%"),
             ("training error", f"{self.training_error:.2%} of {self.examples:,} examples"),
             ("code", f"{self.bits:,} bits"),
@@ -116,7 +116,7 @@ def _assumptions(architecture_fixed: bool, choices: str) -> tuple[str, ...]:
     prepared = f"the data had no say in how the inputs are prepared{f', beyond {choices}' if choices else ''}"
     return (
         "the examples are independent draws, and the true error is on their distribution",
-        "no example was repeated, augmented or picked by hand",
+        "no example was repeated, augmented or picked for its result",
         prepared,
         *(["the architecture was chosen before the data were seen"] if architecture_fixed else []),
         "the network is the one in the file, not the one that it was made from",

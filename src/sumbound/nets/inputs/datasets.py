@@ -60,8 +60,9 @@ class Examples:
 
     @property
     def note(self) -> str:
-        steps = self.steps
-        return f"bytes / 255, less {[*steps.mean]}, over {[*steps.std]}" if steps else "as stored"
+        if not (steps := self.steps):
+            return "as stored"
+        return "bytes / 255" + f", less {[*steps.mean]}, over {[*steps.std]}" * bool(steps.choices())
 
     def __iter__(self) -> Iterator[Batch]:
         size = batch_size(self.input_shape)
