@@ -43,6 +43,20 @@ def test_exact_methods_match_enumeration(method):
             assert bounds[-1].count == whole_count(formula), seed
 
 
+@pytest.mark.parametrize("method", [*EXACT, "sat-sampling", "hashing"])
+def test_formulas_with_nothing_to_search(method):
+    for formula, count in [
+        (CNF([[]], 1), 0),
+        (CNF([], 2, xors=[[]]), 0),
+        (CNF([[1, 2]], multiplier=0), 0),
+        (CNF([], 0), 1),
+        (CNF([[1, 2]], projection=[]), 1),
+        (CNF([[1], [-1, 2]]), 1),
+    ]:
+        ln_z = math.log(count) if count else -math.inf
+        assert best_ends(bounds_of(method, formula)) == pytest.approx((ln_z, ln_z), abs=1e-9), formula
+
+
 @pytest.mark.parametrize("method", EXACT)
 def test_counts_keep_every_digit(method):
     assert bounds_of(method, chain(400))[-1].count == fibonacci(402)
@@ -109,7 +123,7 @@ def test_a_survey_cut_short_gives_no_upper_end():
 
 def test_hashing_has_bounds_before_it_finds_its_level():
     formula = random_3sat(0, 120, 2.0)
-    bounds = bounds_of("hashing", formula, steps=4)
+    bounds = bounds_of("hashing", formula, steps=3)
     lower, upper = best_ends(bounds)
     # A random clause keeps about 7/8 of the assignments.
     assert 10 < lower < 120 * math.log(2) + 240 * math.log(7 / 8) < upper < 118 * math.log(2)

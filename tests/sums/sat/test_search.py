@@ -5,8 +5,10 @@ import pytest
 from formulas import ln_count, models, permutations, random_3sat, random_formula
 from scipy.special import logsumexp
 
+from sumbound import CNF
 from sumbound.sums.problems.cnf_rewriting import tidy
 from sumbound.sums.sat import learning
+from sumbound.sums.sat.backbone import prepared
 from sumbound.sums.sat.beliefs import Beliefs, settle
 from sumbound.sums.sat.cells import Cells
 from sumbound.sums.sat.costs import Costs
@@ -68,6 +70,28 @@ def test_giving_up_on_values_only_lowers_the_mean():
         counter.ln_sample(1e9, Policy(0, patience=150), Beliefs.of(formula), random) for _ in range(2000)
     ]
     assert 0 < logsumexp(draws) - math.log(2000) < math.log(720)
+
+
+def test_preparing_keeps_the_models_and_the_support_tells_them_apart():
+    for seed in range(150):
+        original = random_formula(seed)
+        formula, model = prepared(original)
+        assert (model is None) == (ln_count(original) == -math.inf), seed
+        if model is not None and formula.variables <= 13:
+            values, ln_w = models(formula)
+            assert logsumexp(ln_w) == pytest.approx(ln_count(original), abs=1e-10), seed
+            assert all((model[np.abs(row) - 1] == (np.array(row) > 0)).any() for row in formula.clauses()), (
+                seed
+            )
+            support = independent_support(formula, model, 1)
+            assert len(np.unique(values[:, support], axis=0)) == len(values), seed
+
+
+def test_hidden_backbones_and_definitions_are_found():
+    formula, model = prepared(CNF([[1, 2], [1, -2], [-1, 3, 4]]))
+    assert sorted(formula.clauses()) == [[1], [3, 4]]
+    formula, model = prepared(permutations(5))
+    assert len(independent_support(formula, model, 1)) <= 16
 
 
 def test_costs_bound_the_weights_within_two_bits():

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from sumbound.sums.arrays import Flags, Ints
+from sumbound.sums.arrays import Flags, Ints, row_of_entry
 from sumbound.sums.methods.protocol import Bound
 from sumbound.sums.problems.cnf import CNF
 from sumbound.sums.rounding import allowance
@@ -27,4 +27,18 @@ def bound_of_support(formula: CNF, support: Ints) -> Bound:
 
 
 def bound_of_model(formula: CNF, model: Flags) -> Bound:
-    return Bound(ln_lower=ln_weight(formula, model) - formula.ln_weight_error())
+    """Keep one true literal of each clause of a tidy formula without XORs. The other variables are free."""
+    rows, variables = row_of_entry(formula.clause_starts), np.abs(formula.literals) - 1
+    true = model[variables] == (formula.literals > 0)
+    rows, variables = rows[true], variables[true]
+    # Lean on the same few variables, above all on those that some clause cannot do without.
+    load = np.bincount(variables, np.bincount(rows)[rows] ** -8.0, formula.variables)
+    by_load = np.argsort(load, kind="stable")
+    keepers = np.zeros(formula.clause_count, np.int64)
+    np.maximum.at(keepers, rows, np.argsort(by_load)[variables])
+    free = formula.shown.copy()
+    free[by_load[keepers]] = False
+    ln_gain = np.logaddexp(*formula.ln_weights.T) - np.where(model, *formula.ln_weights.T[::-1])
+    return Bound(
+        ln_lower=ln_weight(formula, model) + math.fsum(ln_gain[free]) - 2 * formula.ln_weight_error()
+    )

@@ -54,6 +54,10 @@ def _has_ganak(problem: Problem) -> bool:
     return importlib.util.find_spec("pyganak") is not None
 
 
+def _is_graph(problem: Problem) -> bool:
+    return isinstance(problem, FactorGraph)
+
+
 def _is_logical(problem: Problem) -> bool:
     return isinstance(problem, CNF) or problem.whole
 
@@ -82,13 +86,13 @@ METHODS = [
     Method("elimination", "elimination", FactorGraph, share=1, opens=True),
     Method("mini-buckets", "mini_buckets", FactorGraph, share=0),
     Method("importance", "importance", FactorGraph, share=3, risk=3),
-    Method("mean-field", "mean_field", FactorGraph, share=0.3),
-    Method("annealing", "annealing", FactorGraph, share=1.5, risk=1),
+    Method("mean-field", "mean_field", FactorGraph, share=0.3, worthwhile=_is_graph),
+    Method("annealing", "annealing", FactorGraph, share=1.5, risk=1, worthwhile=_is_graph),
     Method("spectral", "spectral", FactorGraph, share=1, risk=1, suits=_is_small_ising, worthwhile=_is_dense),
     Method("ganak", "ganak", CNF, share=1, suits=_has_ganak, worthwhile=_is_logical, opens=True, steady=True),
-    Method("components", "components", CNF, share=2.5, worthwhile=_is_searchable),
-    Method("sat-sampling", "sat_sampling", CNF, share=1.5, risk=1, worthwhile=_is_logical),
-    Method("hashing", "hashing", CNF, share=2, risk=2, worthwhile=_is_searchable),
+    Method("components", "components", CNF, share=3, worthwhile=_is_searchable),
+    Method("sat-sampling", "sat_sampling", CNF, share=3, risk=1, worthwhile=_is_logical),
+    Method("hashing", "hashing", CNF, share=4, risk=2, worthwhile=_is_searchable),
     Method("enumeration", "enumeration", WeightedSet, share=1, opens=True),
     Method("rademacher", "rademacher", Problem, share=1, risk=1, worthwhile=_has_own_oracle, joint=True),
     Method("rademacher-published", "rademacher_published", Problem, share=0, risk=1, unsimplified=True),

@@ -11,8 +11,6 @@ from sumbound.sums.arrays import Flags
 from sumbound.sums.problems.cnf import CNF
 from sumbound.sums.problems.cnf_rewriting import without_xors
 
-_PARITY_OPTIONS: dict[str, str] = {}
-
 
 def solves_parities() -> bool:
     """Whether CryptoMiniSat, which comes with pyganak, is there to do Gaussian elimination."""
@@ -67,7 +65,7 @@ class ParitySolver(Solver):
         import pycryptosat
 
         self.variables = formula.variables
-        self.engine = pycryptosat.Solver(options=_PARITY_OPTIONS)
+        self.engine = pycryptosat.Solver()
         self.engine.add_clause([self.variables + 1])  # so that it knows every variable
         self.engine.add_clauses(np.insert(formula.literals, formula.clause_starts[1:], 0))
         if (np.diff(formula.clause_starts) == 0).any():  # the flat form skips an empty clause
