@@ -132,6 +132,6 @@ def _code_text(stream: Stream, text: str) -> str:
     length = stream.natural(len(content), 8)
     if length > MAX_TEXT:
         raise LimitError(f"a text of {length} bytes is past the limit of {MAX_TEXT}")
-    letters = np.frombuffer(content.ljust(length, b"\0"), np.uint8).astype(np.int64)
+    letters = np.frombuffer(content[:length].ljust(length, b"\0"), np.uint8).astype(np.int64)
     content = stream.digits(letters, np.full(length, 7 + is_long)).astype(np.uint8).tobytes()
     return (inflate(content) if is_long else content).decode()

@@ -1,7 +1,7 @@
 """A whole network's counts at a given step, from its moments on calibration examples."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +12,7 @@ from sumbound.nets.compression import moments, refitting
 from sumbound.nets.compression.counts import Counts, Layout, exponents, powers, weight_layers
 from sumbound.nets.compression.quality import channels_last
 from sumbound.nets.compression.rounding import round_bias, round_layer
+from sumbound.nets.compression.weights import MAX_ENTRIES
 from sumbound.nets.graph import Graph, Node
 
 FLOAT_PRECISION = 12
@@ -45,8 +46,11 @@ class Calibration:
         sizes = np.log2(1 + 4 * ratios**2).sum(2) @ shares / 16
         return steps, sizes, (np.rint(ratios / 2).sum(2) * shares).max(1)
 
-    def counts(self, step: float) -> dict[str, Counts]:
-        """Run the original and the small network side by side, and round each layer when it is reached."""
+    def counts(self, step: float, most_inputs: Mapping[str, int] | None = None) -> dict[str, Counts]:
+        """Run the original and the small network side by side, and round each layer when it is reached.
+
+        `most_inputs` limits, by the weight's key, how many columns a layer may use.
+        """
         original, counts = channels_last(self.graph), dict[str, Counts]()
 
         def advance(node: Node, sources: list[list[tuple[Tensor, Tensor]]]) -> list[tuple[Tensor, Tensor]]:
@@ -54,7 +58,8 @@ class Calibration:
             wanted = [original.apply(node, [before for before, _ in batch]) for batch in batches]
             inputs = [[now for _, now in batch] for batch in batches]
             if self.layers.get(key := node.tensors.get("weight", "")) is node:
-                counts.update(self._round(node, key, [x for (x,) in inputs], wanted, step))
+                most = (most_inputs or {}).get(key, MAX_ENTRIES)
+                counts.update(self._round(node, key, [x for (x,) in inputs], wanted, step, most))
             for key in node.tensors.values():
                 counts[key] = counts.get(key) or Counts.of_floats(self.graph.tensors[key], FLOAT_PRECISION)
             small = self._with({key: counts[key].tensor() for key in node.tensors.values()})
@@ -65,12 +70,12 @@ class Calibration:
         return counts
 
     def _round(
-        self, layer: Node, key: str, inputs: list[Tensor], wanted: list[Tensor], step: float
+        self, layer: Node, key: str, inputs: list[Tensor], wanted: list[Tensor], step: float, most_inputs: int
     ) -> dict[str, Counts]:
         found, weight = self.moments[key], self._matrices(key)
         if self.refits:
             found = refitting.drifted(self.graph, layer, found, inputs, wanted)
-        rounded = round_layer(Layout.of(self.graph, layer), weight, found, step)
+        rounded = round_layer(Layout.of(self.graph, layer), weight, found, step, most_inputs)
         if not moments.owns_bias(self.graph, layer):
             return {key: rounded}
         shift = np.einsum("gjk,gk->gj", weight - rounded.matrices(), found.inputs.mean) + found.lag

@@ -1,7 +1,7 @@
 """A model of a matrix of counts that learns as it goes.
 
 A count's size is predicted from those in its row, its column and its kernel, and its value from the earlier
-taps of its kernel. This is part of the .sbn format, so it uses only +, -, * and /, which round alike everywhere.
+taps of its kernel. As part of the .sbn format, this uses only +, -, * and /, which round alike everywhere.
 """
 
 import math

@@ -25,7 +25,7 @@ class Spread:
 
 
 class Gram:
-    """Rows have shape (groups, width). Wider ones than `block` are split into parts, taken as uncorrelated."""
+    """Rows have shape (groups, width). Those wider than `block` are split into unrelated parts."""
 
     def __init__(self, block: int, centred: bool = False) -> None:
         self.block, self.centred = block, centred

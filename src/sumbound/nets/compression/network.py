@@ -64,7 +64,7 @@ class Compressed(Displayable):
         return sum(int(np.count_nonzero(counts.values)) for counts in self.weights)
 
     def module(self) -> nn.Module:
-        """A new module in evaluation mode, of the model's type and on its device (from a file: float32, CPU)."""
+        """A new module, of the model's type and on its device; from a file, float32 on the CPU."""
         return self.graph.module().to(self.like)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -95,7 +95,7 @@ def check_storable(graph: Graph) -> None:
 
 
 def packed(graph: Graph, counts: Mapping[str, Counts]) -> sbn.Contents:
-    """The file for these counts, less its dead channels. A tensor that has no counts keeps its float32 values."""
+    """The file for these counts, less dead channels. Tensors other than layers' weights may stay float32."""
     whole = {key: counts.get(key) or Counts.of_floats(tensor) for key, tensor in graph.tensors.items()}
     return sbn.encode(*without_dead_channels(graph, whole))
 

@@ -2,7 +2,6 @@
 
 import math
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor
 
@@ -37,7 +36,7 @@ def input_rows(graph: Graph, layer: Node, x: Tensor, places: Tensor) -> Tensor:
 
 
 def _spaced(x: Tensor, layer: Node, reach: list[int]) -> tuple[Tensor, list[tuple[int, int]]]:
-    """The input and padding of the plain convolution that a transposed one equals, with its kernel flipped."""
+    """The input and padding of the plain convolution that equals a transposed one, kernel flipped."""
     strides = layer.attrs["stride"]
     spaced = x.new_zeros(*x.shape[:2], *((n - 1) * s + 1 for n, s in zip(x.shape[2:], strides, strict=True)))
     spaced[(..., *(slice(None, None, stride) for stride in strides))] = x

@@ -33,7 +33,7 @@ class Judge:
         return "disagreement" if self.labels is None else "accuracy drop"
 
     def assess(self, graph: Graph) -> tuple[float, float, float]:
-        """The drop, its standard error, and the drop without labels, which is infinite for a useless network."""
+        """The drop, its standard error, and the drop without labels, which is inf for a useless network."""
         outputs = outputs_of(graph, self.inputs)
         if not outputs.isfinite().all():
             return 1.0, 0.0, math.inf

@@ -13,7 +13,7 @@ from sumbound.nets.graph import Graph, Node
 
 
 def drifted(graph: Graph, layer: Node, found: Moments, inputs: list[Tensor], wanted: list[Tensor]) -> Moments:
-    """The moments on the `inputs` that the layer gets now, with the drift of its outputs from those `wanted`."""
+    """The moments on the `inputs` that the layer gets now, with its outputs' drift from those `wanted`."""
     is_shared = sum(layer.tensors["weight"] in node.tensors.values() for node in graph.nodes) > 1
     if is_shared or len(found.inputs.blocks) > 1:
         return found

@@ -35,10 +35,11 @@ class Manner:
 BOLD, CAUTIOUS = Manner(0.05, 0.01, 0.15), Manner(1.0, 0.2, 0.0)
 
 
-def round_layer(layout: Layout, weight: Floats, moments: Moments, step: float) -> Counts:
+def round_layer(layout: Layout, weight: Floats, moments: Moments, step: float, most_inputs: int) -> Counts:
     """Counts for `weight`, given as matrices. `step` is the size of the error that one weight may cause."""
     values, rows, columns = zip(
-        *(_round_group(matrix, moments, group, step) for group, matrix in enumerate(weight)), strict=True
+        *(_round_group(matrix, moments, group, step, most_inputs) for group, matrix in enumerate(weight)),
+        strict=True,
     )
     return Counts.scaled(layout, np.stack(values), np.stack(rows), np.stack(columns), PRECISION)
 
@@ -54,7 +55,9 @@ def round_bias(bias: Floats, moments: Moments, step: float) -> Counts:
     return Counts.scaled(Layout(bias.shape), np.rint(bias / steps), steps, 1.0, 0)
 
 
-def _round_group(matrix: Floats, moments: Moments, group: int, step: float) -> tuple[NDArray, Floats, Floats]:
+def _round_group(
+    matrix: Floats, moments: Moments, group: int, step: float, most_inputs: int
+) -> tuple[NDArray, Floats, Floats]:
     """The counts, and the scales of their rows and columns."""
     height, width = matrix.shape
     inputs, outputs = moments.inputs, moments.outputs
@@ -84,6 +87,7 @@ def _round_group(matrix: Floats, moments: Moments, group: int, step: float) -> t
         columns[part] = after.steps(in_scale[part])
         if height < FEW_ROWS:
             columns[part] = _evened(columns[part])
+        columns[part][after.order[:-most_inputs]] *= 2.0**40  # So coarse that all round to 0.
         for band, before in befores:
             steps = rows[band] * out_scale[band], columns[part] * in_scale[part]
             values[band, part] = round_block(target[band], before, after, *steps, manner.thrift)

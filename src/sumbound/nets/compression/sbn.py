@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import torch
 
 from sumbound.errors import InputError, LimitError, UnsupportedError
 from sumbound.nets.compression import architecture
@@ -61,10 +62,11 @@ def decode(content: bytes) -> tuple[Contents, Graph]:
         with np.errstate(all="ignore"):
             contents = _read(content)
             graph = contents.graph()
+            _check_nodes(graph)
     except LimitError:
         raise
-    except (ArithmeticError, LookupError, RecursionError, TypeError, ValueError, zlib.error) as error:
-        raise InputError(f"is not a valid .sbn file: {error}") from error
+    except (ArithmeticError, LookupError, RuntimeError, TypeError, ValueError, zlib.error) as error:
+        raise InputError(" ".join(f"is not a valid .sbn file: {error}".split())[:300]) from error
     if not all(tensor.isfinite().all() for tensor in graph.tensors.values()):
         raise InputError("is not a valid .sbn file: a weight is not finite")
     if (largest := max(entries([Layout(node.shape)]) for node in graph.nodes)) > MAX_ENTRIES:
@@ -77,6 +79,23 @@ def check_start(start: bytes) -> None:
         raise InputError("is not a .sbn file")
     if start[4] != VERSION:
         raise UnsupportedError(f"has format version {start[4]}, and this sumbound reads version {VERSION}")
+
+
+@torch.no_grad()
+def _check_nodes(graph: Graph) -> None:
+    """What shapes alone do not show. Certificates rest on each example being treated by itself."""
+    shapes = {node.name: node.shape for node in graph.nodes}
+    for node, value in graph.walk(torch.empty(0, *graph.input_shape), graph.apply):
+        axes = np.hstack([node.attrs.get("dim", 1), *node.attrs.get("dims", [])[1:]])
+        pads_batch = len(node.attrs.get("pad", [])) > 2 * len(node.shape)
+        if value.shape[:1] != (0,) or 0 in node.shape or axes.min() < 1 or pads_batch:
+            raise InputError(f"the node {node.name!r} mixes examples, or is empty")
+        if any(np.min(node.attrs.get(key, 1)) < 1 for key in ("stride", "dilation", "kernel_size", "groups")):
+            raise InputError(f"the node {node.name!r} has a size that is not positive")
+        if node.op == "take":
+            size = shapes[node.inputs[0]][node.attrs["dim"] - 1]
+            if not all(0 <= index < size for index in node.attrs["index"]):
+                raise InputError(f"the node {node.name!r} reads outside its input")
 
 
 def _read(content: bytes) -> Contents:

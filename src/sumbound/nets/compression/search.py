@@ -1,5 +1,6 @@
 """Compressing a network to a target, by trying values of the one step that sets every weight's grid."""
 
+import itertools
 import math
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
@@ -10,8 +11,8 @@ import torch
 from torch import nn
 
 from sumbound.errors import InputError, TargetError
-from sumbound.nets.compression import sbn
 from sumbound.nets.compression.calibration import Calibration
+from sumbound.nets.compression.counts import weight_layers
 from sumbound.nets.compression.folding import folded
 from sumbound.nets.compression.holdout import split
 from sumbound.nets.compression.network import Compressed, check_storable, packed
@@ -22,6 +23,9 @@ from sumbound.nets.inputs.batches import Data
 
 # The share held back: more where the measurement decides the size.
 HELD_FOR_SIZE, HELD_FOR_DROP = 1 / 5, 2 / 5
+THINNING, FEWEST_THINNED = 0.55, 16
+
+Found = tuple[Trial, Compressed]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -61,7 +65,7 @@ def compress(
     seed: int | None = 0,
     callback: Callable[[Trial], None] | None = None,
 ) -> Compression:
-    """The smallest network found within `max_drop` (by default 0.01), or the best within `max_bytes` or `paths`.
+    """The smallest network found within `max_drop` (default 0.01), or the best in `max_bytes` or `paths`.
 
     Raises `TargetError` unless every given target is met. `callback` gets each network that is tried.
     """
@@ -75,48 +79,89 @@ def compress(
         check_storable(recorded)
         graph = folded(recorded)
         judge = Judge(graph, examples.held_back, examples.labels)
-        search = Search(Calibration(graph, examples.calibration, rng), judge, target, callback)
-        del examples
-        trial, contents = search.run()
+        search = Search(judge, target, callback, rng)
+        trial, network = search.run(Calibration(graph, examples.calibration, rng))
     weights = sum(tensor.numel() for tensor in recorded.tensors.values())
     figures = judge.metric, trial.drop, trial.standard_error, len(judge.outputs), trial.paths, weights
-    return Compression(contents, *figures, tuple(search.trials), like=like)
+    return Compression(network.contents, *figures, tuple(search.trials), like=like)
 
 
 class Search:
     def __init__(
-        self, calibration: Calibration, judge: Judge, target: Target, callback: Callable[[Trial], None] | None
+        self, judge: Judge, target: Target, callback: Callable[[Trial], None] | None, rng: torch.Generator
     ) -> None:
-        self.calibration, self.judge, self.target, self.callback = calibration, judge, target, callback
+        self.judge, self.target, self.callback, self.rng = judge, target, callback, rng
         self.trials: list[Trial] = []
-        self.best: tuple[Trial, sbn.Contents] | None = None
 
-    def run(self) -> tuple[Trial, sbn.Contents]:
-        target, (steps, sizes, paths) = self.target, self.calibration.forecast()
+    def run(self, calibration: Calibration) -> Found:
+        if not (best := self._best_step(calibration)):
+            raise TargetError(f"the target cannot be met: {self._shortfall()}")
+        while (thinner := self._thinned(calibration, best)) and (
+            rival := self._best_step(thinner, best[0].step)
+        ):
+            if (
+                rival[0].change >= best[0].change
+                if self.target.limits_size
+                else rival[0].size >= best[0].size
+            ):
+                break
+            calibration, best = thinner, rival
+        return best
+
+    def _best_step(self, calibration: Calibration, start: float | None = None) -> Found | None:
+        target, (steps, sizes, paths) = self.target, calibration.forecast()
+        passed: list[Found] = []
+
+        def attempt(step: float) -> Trial:
+            network = Compressed(packed(calibration.graph, calibration.counts(step)))
+            self.trials.append(trial := self._trial(step, network))
+            if self.callback:
+                self.callback(trial)
+            if max(target.strain(trial), self._load(trial)) <= 1:
+                passed.append((trial, Compressed(network.contents)))
+                passed[:] = [
+                    min(passed, key=lambda found: found[0].step if target.limits_size else found[0].size)
+                ]
+            return trial
+
         if target.limits_size:
-            fitting = [target.load(*pair) <= 1 for pair in zip(sizes, paths, strict=True)]
-            start = steps[fitting.index(True)] if any(fitting) else steps[-1]
-            fill_room(lambda step: self._load(self._attempt(step)), start, steps[0], steps[-1])
+            fitting = (
+                step for step, *room in zip(steps, sizes, paths, strict=True) if target.load(*room) <= 1
+            )
+            fill_room(
+                lambda step: self._load(attempt(step)), start or next(fitting, steps[-1]), *steps[[0, -1]]
+            )
         else:
-            weights = sum(tensor.numel() for tensor in self.calibration.graph.tensors.values())
-            start = steps[np.argmax(8 * sizes <= weights * (1 if self.calibration.refits else 3))]
-            coarsest_good(lambda step: target.strain(self._attempt(step)), start, steps[0], steps[-1])
-        if self.best is None:
-            raise TargetError(self._shortfall())
-        return self.best
+            weights = sum(tensor.numel() for tensor in calibration.graph.tensors.values())
+            start = start or steps[np.argmax(8 * sizes <= weights * (1 if calibration.refits else 3))]
+            coarsest_good(lambda step: target.strain(attempt(step)), start, *steps[[0, -1]])
+        return passed[0] if passed else None
 
-    def _attempt(self, step: float) -> Trial:
-        network = Compressed(packed(self.calibration.graph, self.calibration.counts(step)))
+    def _thinned(self, calibration: Calibration, best: Found) -> Calibration | None:
+        """A finely rounded network with fewer hidden units than `best`, if it has quality to spare.
+
+        Rounding drops a unit for the bits of its outgoing weights alone, so it keeps too many.
+        """
+        trial, network = best
+        widths = {
+            after.tensors["weight"]: round(THINNING * before.shape[-1])
+            for before, after in itertools.pairwise(weight_layers(network.graph))
+            if before.op == after.op == "linear" and before.shape[-1] >= FEWEST_THINNED
+        }
+        if not (widths and calibration.refits):
+            return None
+        thin = Compressed(packed(calibration.graph, calibration.counts(trial.step / 16, widths)))
+        found = self._trial(trial.step / 16, thin)
+        if found.change >= trial.change or self.target.strain(found) > 1:
+            return None
+        graph = thin.graph.with_tensors(
+            {k: t.to(calibration.graph.device) for k, t in thin.graph.tensors.items()}
+        )
+        return Calibration(graph, calibration.inputs, self.rng)
+
+    def _trial(self, step: float, network: Compressed) -> Trial:
         paths = max(int(np.abs(counts.values).sum()) for counts in network.weights)
-        trial = Trial(float(step), network.size, network.nonzeros, paths, *self.judge.assess(network.graph))
-        self.trials.append(trial)
-        if self.target.strain(trial) <= 1 and self._load(trial) <= 1:
-            rank = (lambda t: t.step) if self.target.limits_size else (lambda t: t.size)
-            if self.best is None or rank(trial) < rank(self.best[0]):
-                self.best = trial, network.contents
-        if self.callback:
-            self.callback(trial)
-        return trial
+        return Trial(float(step), network.size, network.nonzeros, paths, *self.judge.assess(network.graph))
 
     def _load(self, trial: Trial) -> float:
         return self.target.load(trial.size, trial.paths)
@@ -124,10 +169,9 @@ class Search:
     def _shortfall(self) -> str:
         fitting = [trial for trial in self.trials if self._load(trial) <= 1]
         if not fitting:
-            return f"the target cannot be met: even with no weights the file takes {min(t.size for t in self.trials):,} bytes"
+            return f"even with no weights the file takes {min(trial.size for trial in self.trials):,} bytes"
         best = min(fitting, key=lambda trial: trial.step)
         found = f"the best network {'that fits ' * self.target.limits_size}has {best.size:,} bytes"
         if math.isinf(best.change):
-            return f"the target cannot be met: {found}, and its outputs are constant or not finite"
-        measured = f"{self.judge.metric} is {best.drop:.2%} (standard error {best.standard_error:.2%})"
-        return f"the target cannot be met: {found}, and its {measured}"
+            return f"{found}, and its answers are constant or not finite"
+        return f"{found}, and its {self.judge.metric} is {best.drop:.2%} (standard error {best.standard_error:.2%})"

@@ -61,7 +61,7 @@ class Target:
         return max(size / (self.max_bytes or math.inf), paths / (self.paths or math.inf))
 
     def strain(self, trial: Trial) -> float:
-        """The share of the allowed harm that is done. The drop gets a margin, since new examples will differ."""
+        """The share of the allowed harm that is done. The drop gets a margin, as new examples differ."""
         drop = trial.drop + STANDARD_ERRORS * trial.standard_error
         return max(
             trial.change / MOST_CHANGE, 0 if self.max_drop is None else drop / max(self.max_drop, 1e-300)
@@ -86,7 +86,7 @@ def fill_room(load_at: Callable[[float], float], step: float, finest: float, coa
 
 
 def coarsest_good(strain_at: Callable[[float], float], step: float, finest: float, coarsest: float) -> None:
-    """Try steps until one with a strain of at most 1 is next to one with more. Strains are noisy, so bisect."""
+    """Try steps until one with a strain of at most 1 is next to one with more. It is noisy, so bisect."""
     good, bad = 0.0, math.inf
     for _ in range(MOST_TRIALS):
         strain = strain_at(step)

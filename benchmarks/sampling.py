@@ -1,0 +1,78 @@
+"""Speed and quality of path sampling. Usage: python benchmarks/sampling.py DATA [TABLE...]"""
+
+import numpy as np
+import torch
+from network_data import fashion, run_tables, share, timed
+
+from sumbound import nets
+from sumbound.errors import TargetError
+from sumbound.nets.compression.drawing import SCHEMES, path_law
+
+ARCHITECTURES = (
+    "alexnet vgg11_bn resnet18 resnext50_32x4d densenet121 squeezenet1_1 googlenet inception_v3 mnasnet0_5 "
+    "shufflenet_v2_x0_5 regnet_x_400mf"
+)
+
+
+def path_by_path(law, paths, rng):
+    """The baseline: carry every path back a layer at a time, with one searchsorted for each unit."""
+    last = next(iter(law.layers.values()))
+    units = np.searchsorted(last.marginal[0].cumsum()[:-1], rng.random(paths)).astype(np.int16)
+    for layer in law.layers.values():
+        cumulative = layer.steps[0].cumsum(1)
+        at_each = np.bincount(units, minlength=len(cumulative))
+        found = [np.searchsorted(row[:-1], rng.random(n)) for row, n in zip(cumulative, at_each, strict=True)]
+        counts = np.array([np.bincount(sources, minlength=cumulative.shape[1]) for sources in found])
+        units = np.concatenate(found)
+    return counts
+
+
+def drawing(args):
+    yield "paths", "multinomial, ms", "stratified, ms", "path by path, ms"
+    model, (x, _), _ = fashion(args)
+    law, rng = path_law(nets.record(model, (784,)), x.amax(0).double()), np.random.default_rng(0)
+    for power in (5, 7, 9, 12):
+        jobs = [(law.draw, 10**power, scheme, rng) for scheme in SCHEMES.values()]
+        jobs += [(path_by_path, law, 10**power, rng)] * (power <= 7)
+        times = [min(timed(*job)[1] for _ in range(7 if job[0] == law.draw else 2)) for job in jobs]
+        yield f"1e{power}", *(f"{1e3 * seconds:,.1f}" for seconds in times), *[""] * (power > 7)
+
+
+def quality(args):
+    yield "scheme", "paths", "non-zeros", "bytes", "test accuracy", "error", "Theorem 3.2", "seconds"
+    model, (x, _), test = fashion(args)
+    for scheme in SCHEMES:
+        for paths in (10**5, 3 * 10**5, 10**6):
+            s, seconds = timed(nets.sample, model, x[:10000], paths, scheme=scheme)
+            sizes = (f"{number:,}" for number in (paths, s.nonzeros, s.size))
+            bound = f"{s.error_bound:,.0f}" if s.error_bound else ""
+            yield scheme, *sizes, f"{share(s.module(), *test):.1%}", s.error, bound, f"{seconds:.1f}"
+
+
+@torch.no_grad()
+def architectures(_):
+    """Untrained, so batch norm is first fitted to the inputs, which are small random images."""
+    yield "model", "weights", "sample: error", "seconds", "compress: bytes", "error", "seconds"
+    for name in ARCHITECTURES.split():
+        torch.manual_seed(0)
+        model = nets.load_model(f"torchvision:{name}", pretrained=False)
+        x = torch.randn(48, 3, *[80 if name == "inception_v3" else 64] * 2)
+        for module in model.modules():
+            if isinstance(module, torch.nn.BatchNorm2d):
+                module.train().momentum = 1
+        model(x)
+        expected, weights = model.eval()(x[40:]), sum(tensor.numel() for tensor in model.parameters())
+        s, seconds = timed(nets.sample, model, x[:8], 10**12, scheme="stratified")
+        cells = [f"{(s.module()(x[40:]) - expected).norm() / expected.norm():.0e}", f"{seconds:.0f}"]
+        del s
+        try:
+            c, seconds = timed(nets.compress, model, x[:40], max_bytes=weights * 3 // 2)
+            error = (c.module()(x[40:]) - expected).norm() / expected.norm()
+            cells += [f"{c.size:,}", f"{error:.0e}", f"{seconds:.0f}"]
+        except TargetError as refusal:
+            cells += [str(refusal), "", ""]
+        yield name, f"{weights:,}", *cells
+
+
+if __name__ == "__main__":
+    run_tables(__doc__, [drawing, quality, architectures])
