@@ -70,12 +70,12 @@ class Part:
         if upper < self.upper.value:
             self.upper = End(upper, method, bound.certain)
         if bound.certain:
-            self._add_certain(End(lower, method, True), End(upper, method, True), bound)
+            self._add_certain(method, End(lower, method, True), End(upper, method, True), bound)
         self.missed |= self.lower.value > self.upper.value
         if self.missed or self.exact_by:
             self.lower, self.upper = self._certain_lower, self._certain_upper
 
-    def _add_certain(self, lower: End, upper: End, bound: Bound) -> None:
+    def _add_certain(self, method: str, lower: End, upper: End, bound: Bound) -> None:
         self._certain_lower = lower = max(self._certain_lower, lower, key=lambda end: end.value)
         self._certain_upper = upper = min(self._certain_upper, upper, key=lambda end: end.value)
         if lower.value > upper.value:
@@ -89,7 +89,7 @@ class Part:
             self.count = self.count if bound.count is None else int(bound.count)
         closed = upper.value - lower.value <= 1e-9 + 1e-12 * min(abs(upper.value), 1e6)
         if not self.exact_by and (bound.exact or closed or self.count is not None):
-            self.exact_by = upper.method
+            self.exact_by = method if bound.exact else upper.method
 
     def estimate(self) -> float:
         lower, upper = self.lower.value, self.upper.value
