@@ -27,7 +27,6 @@ from sumbound.sums.sat.learning import (
 )
 
 BYTES_A_RECORD = 72
-_CHANCE_STEP = 2.0**-40
 _CAUTION = 0.02
 
 # The columns of a component on the stack.
@@ -242,8 +241,10 @@ def _draw(
     ln_odds = ln_odds_of(beliefs, trail, variable, policy.trust) * (2 * (literal & 1) - 1)
     plain = beliefs.plain_ln_odds[variable] * (2 * (literal & 1) - 1)
     chance = (1 - _CAUTION) / (1 + np.exp(ln_odds)) + _CAUTION / (1 + np.exp(plain))
+    # Weights can mislead by any factor, so about one draw a sample ignores them.
+    chance += (0.5 - chance) / (len(trail.model) + 1)
     # The generator's numbers are multiples of 2^-53, so this chance is exactly the one drawn with.
-    chance = min(max(round(chance / _CHANCE_STEP) * _CHANCE_STEP, _CHANCE_STEP), 1 - _CHANCE_STEP)
+    chance = np.rint(chance * 2.0**53) * 2.0**-53
     switch = random.random() < chance
     choice = satisfiable(trail, literal ^ 1, switch, trail.tally[WORK] + policy.patience)
     if not (choice and switch):
