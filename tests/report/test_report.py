@@ -137,10 +137,10 @@ def test_measurements_with_missing_parts(data, tmp_path):
 
 def test_an_experiment_brings_its_own_figure(tmp_path):
     experiment = report.Experiment(
-        "Squares", "<n> by n.", ["n", "square"], [[2, 4.0]], lambda f: f.subplots(1, 3)
+        "Squares", "<n> by n.", ["n", "square"], [[None, 1], [2, 4.0]], lambda f: f.subplots(1, 3)
     )
     assert len(report.plot(experiment).axes) == 3
-    assert repr(experiment).endswith("n  square\n2  4") and "&lt;n&gt;" in experiment._repr_html_()
+    assert repr(experiment).endswith("unknown  1\n2        4") and "&lt;n&gt;" in experiment._repr_html_()
     report.write({"squares": experiment}, tmp_path / "page.html")
     assert "<n> by n." in Page((tmp_path / "page.html").read_text("utf-8")).text
 

@@ -119,3 +119,4 @@ def _methods(result: Result, axes: Axes) -> None:
             axes.plot(end, row, marker=marker, color=colour, markersize=10, markeredgewidth=2, clip_on=False)
     axes.axvline(0, color=INK, linewidth=0.8, linestyle=":")
     name_rows(axes, [*(name for name, _ in methods), "all together"])
+    axes.tick_params(axis="y", length=0, pad=10)  # Room for the arrows.

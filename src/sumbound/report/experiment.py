@@ -19,7 +19,7 @@ class Experiment:
     draw: Callable[[Any], None]
 
     def cells(self) -> list[list[str]]:
-        return [[f"{v:.6g}" if isinstance(v, float) else str(v) for v in row] for row in self.table]
+        return [[*map(_cell, row)] for row in self.table]
 
     def fields(self) -> dict[str, Any]:
         rows = [dict(zip(self.columns, row, strict=True)) for row in self.table]
@@ -31,3 +31,7 @@ class Experiment:
     def _repr_html_(self) -> str:
         heading = f"<p><b>{html.escape(self.title)}</b><br>{html.escape(self.summary)}</p>"
         return heading + html_table([self.columns, *self.cells()])
+
+
+def _cell(value: Any) -> str:
+    return "unknown" if value is None else f"{value:.6g}" if isinstance(value, float) else str(value)
