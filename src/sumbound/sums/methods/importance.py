@@ -13,13 +13,12 @@ from sumbound.sums.problems.factor_graph import FactorGraph
 
 
 def run(problem: FactorGraph, budget: Budget) -> Iterator[Step]:
-    def good_enough(buckets: MiniBuckets, seconds: float) -> bool:
-        """Whether samples that are not counted put the bound so near Z that sampling gains more."""
+    def gap_of(buckets: MiniBuckets) -> float:
+        """From samples that are not counted."""
         ln_weights = Proposal.of(buckets, budget).ln_weights(1)
-        gap = buckets.ln_upper - np.logaddexp.reduce(ln_weights) + math.log(len(ln_weights))
-        return gap < 0.5 or (gap < 4 and seconds < 0.85 * budget.seconds)
+        return buckets.ln_upper - np.logaddexp.reduce(ln_weights) + math.log(len(ln_weights))
 
-    if found := (yield from tightened(problem, budget, good_enough)):
+    if found := (yield from tightened(problem, budget, gap_of)):
         proposal, error = Proposal.of(found[0], budget), found[1]
         del found
         tally = WeightTally(budget.failure, proposal.error + error, proposal.ln_most)

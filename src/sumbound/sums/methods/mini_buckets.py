@@ -18,11 +18,13 @@ from sumbound.sums.methods.protocol import Bound, Budget, Step
 from sumbound.sums.problems.factor_graph import FactorGraph
 
 NAME = "mini-buckets"
-_PASSES, _FEW_PASSES = 14, 5
+_PASSES, _FEW_PASSES = 14, 7
 _SECONDS_AN_ENTRY = 1.2e-8
 #: To enter a bucket takes as long as this many of its entries.
 _ENTRIES_A_BUCKET = 140
 _BYTES_AN_ENTRY = 20
+#: With more variables, even the smallest buckets take much of the time.
+_LARGE = 8000
 _GROWTH = 12
 
 
@@ -38,8 +40,8 @@ def _plan_of_size(graph: FactorGraph, order: Ints, entries: float, memory: float
     """About the largest plan that is within both limits, or else the smallest."""
     limit = 2.0 ** math.floor(math.log2(max(1, min(entries, memory / _BYTES_AN_ENTRY) / len(order))))
     plan = split_plan(graph, order, limit)
-    while memory_of(plan) > memory and limit > 1:
-        plan = split_plan(graph, order, limit := limit / max(2, memory_of(plan) / memory))
+    while (excess := max(memory_of(plan) / memory, plan.entries / entries / 2)) > 1 and limit > 1:
+        plan = split_plan(graph, order, limit := limit / max(2, excess))
     while plan.splits and (room := min(entries / plan.entries, memory / memory_of(plan))) > 1.8:
         larger = split_plan(graph, order, limit := limit * max(2, 2.0 ** math.floor(math.log2(room))))
         if larger.entries > 1.2 * entries or memory_of(larger) > memory:
@@ -54,7 +56,8 @@ def _orders(graph: FactorGraph, seconds: float) -> list[Ints]:
     orders = first_orders(graph)
     if exact_plan(graph, orders[0]) and (sweeps := int(min(2000, 5e5 * seconds / len(graph.sizes)))) > 100:
         orders[0] = annealed(graph, orders[0], sweeps, np.random.default_rng(0))
-    return [orders[0], min(orders[1:], key=lambda order: split_plan(graph, order, 1024).splits)]
+    sweep = min(orders[1:], key=lambda order: split_plan(graph, order, 1024).splits)
+    return [sweep] if np.array_equal(sweep, orders[0]) else [orders[0], sweep]
 
 
 def _converge(
@@ -76,11 +79,11 @@ def _converge(
 
 
 def tightened(
-    problem: FactorGraph, budget: Budget, good_enough: Callable[[MiniBuckets, float], bool]
+    problem: FactorGraph, budget: Budget, gap_of: Callable[[MiniBuckets], float]
 ) -> Generator[Bound, None, tuple[MiniBuckets, float] | None]:
     """Yield bounds, and return the last mini-buckets with the allowance that barren variables add.
 
-    `good_enough(buckets, seconds)` may end the growth, given the seconds that are left. With
+    `gap_of` estimates how far a bound is above ln Z; once that is little, sampling gains more. With
     `samples` the effort is fixed, so that the result does not depend on the clock.
     """
     start = time.monotonic()
@@ -92,24 +95,28 @@ def tightened(
     seconds = 0.72 * budget.seconds if timed else 1.0
     deadline = start + seconds if timed else math.inf
     entries = 0.02 * seconds / _PASSES / _SECONDS_AN_ENTRY
-    if len(graph.sizes) > 100:
+    trial_deadline = deadline
+    if len(graph.sizes) > _LARGE:
         entries = max(entries, _ENTRIES_A_BUCKET * len(graph.sizes))
+        trial_deadline = start + 0.15 * (deadline - start)
     trials = []
     for order in _orders(graph, seconds):
         began = time.monotonic()
         buckets = MiniBuckets(graph, _plan_of_size(graph, order, entries, budget.memory / 2))
-        passes = yield from _converge(buckets, error, _PASSES, began + 0.06 * (deadline - start))
+        passes = yield from _converge(buckets, error, _PASSES, trial_deadline)
         if buckets.plan.splits == 0 or buckets.ln_upper == -math.inf:
             return None
         trials.append((buckets, order, _pace(buckets.plan, passes, began)))
     buckets, order, pace = min(trials, key=lambda trial: trial[0].ln_upper)
     del trials
-    while not good_enough(buckets, start + budget.seconds - time.monotonic() if timed else 1.0):
+    while (gap := gap_of(buckets)) > 0.5:
         began, done = time.monotonic(), buckets.plan.entries
+        if gap < 4 and (not timed or began > start + 0.15 * budget.seconds):
+            break
         work = (deadline - began) / pace if timed else 0.5 / _SECONDS_AN_ENTRY
         affordable = work / _PASSES - _overhead(buckets.plan)
-        # While buckets are small, larger ones gain more than further passes do.
-        if done < 4 * _overhead(buckets.plan):
+        # Far from ln Z, larger buckets with few passes gain more than further passes do.
+        if done < 4 * _overhead(buckets.plan) or (affordable < 2 * done and gap > 30):
             affordable = max(affordable, min(work / _FEW_PASSES - _overhead(buckets.plan), _GROWTH * done))
         entries = affordable if affordable < 4 * _GROWTH * done else _GROWTH * done
         plan = _plan_of_size(graph, order, entries, budget.memory / 2) if entries > 1.5 * done else None
@@ -128,7 +135,7 @@ def tightened(
 
 
 def run(problem: FactorGraph, budget: Budget) -> Iterator[Step]:
-    if found := (yield from tightened(problem, budget, lambda buckets, seconds: False)):
+    if found := (yield from tightened(problem, budget, lambda buckets: math.inf)):
         buckets, error = found
         for bound in search(buckets):
             yield Bound(bound.ln_lower - error, bound.ln_upper + error, exact=bound.exact)
