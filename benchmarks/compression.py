@@ -4,6 +4,7 @@ The timm models are downloaded from the Hugging Face hub. Every size is that of 
 """
 
 import copy
+import functools
 import json
 import resource
 import subprocess
@@ -18,7 +19,9 @@ from network_data import answers, fashion, imagenet, run_tables, share, timed
 from torch import nn
 
 from sumbound import nets
+from sumbound.nets.compression.calibration import Calibration
 from sumbound.nets.compression.counts import Counts, Layout, weight_layers
+from sumbound.nets.compression.folding import folded
 from sumbound.nets.compression.network import packed
 
 
@@ -50,8 +53,8 @@ def _steps(weight, levels):
 
 @torch.no_grad()
 def stored(model, levels, x):
-    """The model with batch norm reset on `x`, and its size with the same coder as ours."""
-    torch.optim.swa_utils.update_bn(x.split(50), model)
+    """The model with batch norm reset on half of `x`, and its size with the same coder as ours."""
+    torch.optim.swa_utils.update_bn(x[::2].split(25), model)
     graph = nets.record(model, x.shape[1:])
     counts = {key: Counts.of_floats(tensor, 10) for key, tensor in graph.tensors.items() if tensor.ndim == 1}
     for node in weight_layers(graph):
@@ -67,8 +70,8 @@ def mlp(args):
     model, train, test = fashion(args)
     total = sum(weight.numel() for weight in weights_of(model))
     yield "original", f"{4 * total:,}", f"{total:,}", "600-400-200", f"{share(model, *test):.2%}", "", "", ""
-    pruning = {kept: share(pruned(model, kept), *test) for kept in np.arange(0.1, 0.7, 0.01)}
-    for target in ({"max_drop": 0.01}, {"max_bytes": 25000}, {"max_bytes": 15000}, {"max_bytes": 10000}):
+    pruning = {kept: share(pruned(model, kept), *test) for kept in np.arange(0.1, 0.7, 0.02)}
+    for target in ({"max_drop": 0.01}, {"max_bytes": 25000}, {"max_bytes": 10000}):
         c, seconds = timed(nets.compress, model, train, **target)
         accuracy, widths = share(c.module(), *test), "-".join(str(layer.shape[0]) for layer in c.layers[:-1])
         needed = total * min((kept for kept, found in pruning.items() if found >= accuracy), default=1)
@@ -104,7 +107,8 @@ def resnet50(args):
 def _resnet(args, name, size):
     yield "model", "bytes", "non-zeros", "same top-1", "seconds", "a pass, s", "passes", "peak GB", "load, s"
     model = timm.create_model(name, pretrained=True).eval()
-    c, seconds = timed(nets.compress, model, imagenet(args, 0), max_bytes=size)
+    show = functools.partial(print, file=sys.stderr)
+    c, seconds = timed(nets.compress, model, imagenet(args, 0), max_bytes=size, callback=show)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
     c.save(file := args.out / f"{name}.sbn")
     small, loading = timed(lambda: nets.load(file).module())
@@ -120,17 +124,24 @@ def curves(args):
     calibration, x = imagenet(args, 0), imagenet(args, 1)
     expected, points = answers(model, x), json.loads(file.read_text()) if file.exists() else {}
 
+    @functools.cache
+    def calibrated():
+        graph = folded(nets.record(model, x.shape[1:]))
+        return Calibration(graph, calibration.split(6), torch.Generator().manual_seed(0))
+
     def searched(size):
-        c = nets.compress(model, calibration, max_bytes=size)
+        """One trial of the search, at the step that is forecast to give this size."""
+        steps, sizes, _ = calibrated().forecast()
+        c = nets.Compressed(packed(calibrated().graph, calibrated().counts(steps[np.argmax(sizes <= size)])))
         return c.module(), c.size
 
     methods = {
-        "nearest rounding": ((7, 15, 31, 63), lambda n: stored(rounded(model, n), n, calibration)),
+        "nearest rounding": ((7, 15, 63), lambda n: stored(rounded(model, n), n, calibration)),
         "magnitude pruning": (
             (0.3, 0.5, 0.7),
             lambda k: stored(rounded(pruned(model, k), 127), 127, calibration),
         ),
-        "sumbound": ((2_000_000, 3_000_000, 4_500_000), searched),
+        "sumbound": ((1_500_000, 2_200_000, 3_000_000, 4_500_000), searched),
     }
     figure = Figure((7, 4), layout="constrained")
     axes = figure.add_subplot(xlabel="file size, MB", ylabel="same top-1 as the original, %")

@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from sumbound.nets.compression import moments, refitting
-from sumbound.nets.compression.counts import Counts, Layout, exponents, powers, weight_layers
+from sumbound.nets.compression.counts import Counts, Layout, weight_layers
 from sumbound.nets.compression.quality import channels_last
 from sumbound.nets.compression.rounding import round_bias, round_layer
 from sumbound.nets.compression.weights import MAX_ENTRIES
@@ -18,8 +17,6 @@ from sumbound.nets.graph import Graph, Node
 FLOAT_PRECISION = 12
 # Refitting holds every example's activations, and gathers moments anew for each step that is tried.
 REFIT_ACTIVATIONS, REFIT_PRODUCTS = 2**27, 2e11
-# A larger network only has each channel's mean and deviation put right, on a few examples.
-MATCH_ACTIVATIONS = 2**25
 
 
 class Calibration:
@@ -29,9 +26,9 @@ class Calibration:
         self.moments = moments.gather(graph, inputs, rng)
         spreads = [found.inputs for found in self.moments.values()]
         products = sum(spread.samples * block.size for spread in spreads for _, block in spread.blocks)
-        held = np.cumsum([len(x) for x in inputs]) * max(math.prod(node.shape) for node in graph.nodes)
-        self.refits = held[-1] <= REFIT_ACTIVATIONS and products <= REFIT_PRODUCTS
-        self.inputs = inputs if self.refits else inputs[: 1 + np.searchsorted(held, MATCH_ACTIVATIONS)]
+        held = sum(map(len, inputs)) * max(math.prod(node.shape) for node in graph.nodes)
+        self.refits = held <= REFIT_ACTIVATIONS and products <= REFIT_PRODUCTS
+        self.inputs = inputs if self.refits else []
 
     def forecast(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Rising steps, from lossless to empty, with a rough size in bytes and number of paths for each."""
@@ -42,7 +39,7 @@ class Calibration:
             harms.append(np.quantile(np.abs(some), ranks))
             shares.append(weight.size / len(ranks))
         steps = (np.max(harms) or 1.0) * np.exp2(np.arange(-24, 10, 1 / 8))
-        ratios = np.array(harms) / steps[:, None, None] * (1 if self.refits else 2.4)
+        ratios = np.array(harms) / steps[:, None, None] * (1 if self.refits else 3.3)
         sizes = np.log2(1 + 4 * ratios**2).sum(2) @ shares / 16
         return steps, sizes, (np.rint(ratios / 2).sum(2) * shares).max(1)
 
@@ -62,7 +59,8 @@ class Calibration:
                 counts.update(self._round(node, key, [x for (x,) in inputs], wanted, step, most))
             for key in node.tensors.values():
                 counts[key] = counts.get(key) or Counts.of_floats(self.graph.tensors[key], FLOAT_PRECISION)
-            small = self._with({key: counts[key].tensor() for key in node.tensors.values()})
+            tensors = {key: counts[key].tensor().to(self.graph.device) for key in node.tensors.values() if wanted}
+            small = channels_last(Graph((node,), tensors))
             return [(before, small.apply(node, now)) for before, now in zip(wanted, inputs, strict=True)]
 
         for _ in self.graph.walk([(x, x) for x in self.inputs], advance):
@@ -79,22 +77,8 @@ class Calibration:
         if not moments.owns_bias(self.graph, layer):
             return {key: rounded}
         shift = np.einsum("gjk,gk->gj", weight - rounded.matrices(), found.inputs.mean) + found.lag
-        bias_key = layer.tensors["bias"]
-        bias = self.graph.tensors[bias_key].cpu().numpy() + shift.ravel()
-        if not self.refits and layer.op != "linear":
-            small = self._with({key: rounded.tensor(), bias_key: torch.from_numpy(bias)})
-            means, deviations = refitting.statistics(layer, [small.apply(layer, [x]) for x in inputs], wanted)
-            ratio = np.divide(*deviations[::-1], out=np.ones(len(bias)), where=deviations[0] > 0)
-            gain = exponents(ratio.clip(0.7, 1.4), rounded.precision)
-            rounded = replace(rounded, rows=rounded.rows + gain.reshape(rounded.rows.shape))
-            bias = (bias - means[0]) * powers(gain, rounded.precision) + means[1]
-        return {key: rounded, bias_key: round_bias(bias, found, step)}
-
-    def _with(self, tensors: dict[str, Tensor]) -> Graph:
-        """A graph that can run only the node with these tensors."""
-        return channels_last(
-            Graph((), {k: t.to(self.graph.device, torch.float32) for k, t in tensors.items()})
-        )
+        bias = self.graph.tensors[layer.tensors["bias"]].cpu().numpy() + shift.ravel()
+        return {key: rounded, layer.tensors["bias"]: round_bias(bias, found, step)}
 
     def _matrices(self, key: str) -> np.ndarray:
         return Layout.of(self.graph, self.layers[key]).matrices(self.graph.tensors[key]).cpu().numpy()

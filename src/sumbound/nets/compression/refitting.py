@@ -33,19 +33,6 @@ def drifted(graph: Graph, layer: Node, found: Moments, inputs: list[Tensor], wan
     return replace(found, inputs=spread, drift=covariance, lag=mean[..., 0] * gram.centred)
 
 
-def statistics(layer: Node, *outputs: list[Tensor]) -> tuple[np.ndarray, np.ndarray]:
-    """For each list of batches, every channel's mean and its standard deviation."""
-    means, deviations = [], []
-    for batches in outputs:
-        rows = [output_rows(layer, batch).flatten(1) for batch in batches]
-        count = sum(map(len, rows))
-        mean = torch.stack([part.sum(0) for part in rows]).sum(0) / count
-        squares = torch.stack([(part - mean).square_().sum(0) for part in rows]).sum(0)
-        means.append(mean.double().cpu().numpy())
-        deviations.append((squares.double() / count).sqrt().nan_to_num(0.0, 0.0).cpu().numpy())
-    return np.array(means), np.array(deviations)
-
-
 def _reads_the_data(graph: Graph, layer: Node) -> bool:
     """Whether no weight comes before the layer."""
     return not graph.trimmed(layer.inputs[0]).tensors

@@ -16,7 +16,6 @@ from sumbound.nets.compression.moments import Moments
 
 PRECISION = 6
 FEW_ROWS = 8  # With fewer, a scale for each column costs more than it saves.
-INPUT_DAMPING, SAMPLING_DAMPING = 0.01, 0.1
 
 
 @dataclass(frozen=True)
@@ -26,13 +25,14 @@ class Manner:
     `thrift` is the squared error, in steps, that one bit is worth.
     """
 
+    input_damping: float
     output_damping: float
     ridge: float
     thrift: float
 
 
 # Where later layers are refitted they make up for what is left out, so it pays to leave out much more.
-BOLD, CAUTIOUS = Manner(0.05, 0.01, 0.15), Manner(1.0, 0.2, 0.0)
+BOLD, CAUTIOUS = Manner(0.004, 0.05, 0.01, 0.15), Manner(0.01, 1.0, 2.0, 0.0)
 
 
 def round_layer(layout: Layout, weight: Floats, moments: Moments, step: float, most_inputs: int) -> Counts:
@@ -76,7 +76,7 @@ def _round_group(
         before = Factor.of(block[group] / np.float32(1 + doubt), doubt / (1 + doubt), row_energy[band])
         rows[band] = before.steps(out_scale[band])
         befores.append((band, before))
-    doubt = INPUT_DAMPING + SAMPLING_DAMPING * width / inputs.samples + manner.ridge / (energy + 0.5)
+    doubt = manner.input_damping * (1 + 10 * width / inputs.samples) + manner.ridge / (energy + 0.5)
     for part, block in inputs.blocks:
         after, target = Factor.of(block[group], doubt[part], energy[part]), standard[:, part]
         if moments.drift is not None:
