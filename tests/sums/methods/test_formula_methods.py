@@ -134,6 +134,15 @@ def test_hashing_narrows_with_samples():
     assert holds(result, math.log(720)) and result.width < 0.35 and not result.notes
 
 
+def test_sampling_has_an_upper_end_where_models_are_common():
+    # The first 400 variables are shown, and each of five clauses has three of them to itself.
+    clauses = [[v, v + 1, v + 2, 401] for v in range(1, 16, 3)] + [[-401, 402], [-401, -402]]
+    formula = CNF(clauses, weights={1: 3.0}, projection=range(1, 401))
+    ln_z = 385 * math.log(2) + 4 * math.log(7) + math.log(15)
+    bound = bounds_of("sat-sampling", formula, draws=10)[-1]
+    assert holds(bound, ln_z) and bound.ln_upper - bound.ln_lower < 0.15
+
+
 def test_sampling_comes_close_and_repeats_whatever_the_jobs():
     options = {"time": 120, "methods": ["sat-sampling"], "samples": 4, "seed": 1}
     one, two = (sumbound.count(permutations(12), jobs=jobs, **options) for jobs in (1, 2))

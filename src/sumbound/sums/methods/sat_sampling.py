@@ -1,4 +1,4 @@
-"""SAT-guided importance sampling, which gives a lower end.
+"""SAT-guided importance sampling, which gives a lower end, and an upper one where models are common.
 
 A sample draws variables one at a time, among the values that leave the formula a model, and counts
 small components exactly. Trials choose which variables to draw, and with what chances.
@@ -24,6 +24,7 @@ from sumbound.sums.sat.support import independent_support
 _RECORDS = 200_000
 _MOST_A_BATCH = 200
 _TRIAL_SHARE = 0.25
+_WORK_FOR_UPPER_END = 0.2 * WORK_A_SECOND
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,14 +35,16 @@ class _Sampler:
     branchable: Flags
     policy: Policy
     budget: Budget
-    work: float  #: for a batch; one sample may take much more, and counts as 0 if it is then given up
+    work: float  #: for a batch
+    ln_most: float = math.inf  #: a bound on every estimate. With one, no sample is ever given up as 0.
 
     def draw(self, *stream: int) -> tuple[Floats, float]:
         """The logarithms of a batch of estimates, and the work for each."""
         counter = Counter(self.formula, self.model, _RECORDS, self.branchable)
         random, ln_weights = self.budget.random(*stream), list[float]()
+        limit = 8 * self.work if self.ln_most == math.inf else math.inf
         while counter.work < self.work and len(ln_weights) < _MOST_A_BATCH:
-            ln_weight = counter.ln_sample(8 * self.work, self.policy, self.beliefs, random)
+            ln_weight = counter.ln_sample(limit, self.policy, self.beliefs, random)
             ln_weights.append(-math.inf if ln_weight is None else ln_weight)
         return np.array(ln_weights), counter.work / len(ln_weights)
 
@@ -77,13 +80,18 @@ class _Trials:
 
 def _chosen(first: _Sampler, support: Ints, trials: _Trials) -> Generator[Bound, None, _Sampler]:
     """Belief propagation suits puzzles and random formulas. Even chances on the support suit circuits."""
-    formula = first.formula
-    rivals = [first.but(trust=1.0), first.but(trust=0.6)]
-    if len(support) < 0.7 * formula.shown.sum():
-        rivals.insert(0, replace(first, branchable=np.isin(np.arange(formula.variables), support)))
-    for sampler in rivals:
-        yield from trials.run(sampler)
-    finalists = sorted([first, *rivals], key=trials.promise)[-2:]
+    formula, plain = first.formula, first
+    if len(support) < formula.shown.sum():
+        plain = replace(first, branchable=np.isin(np.arange(formula.variables), support))
+        yield from trials.run(plain)
+    # No estimate of this sampler exceeds the support's bound, but for what its caution adds with weights.
+    ln_most = bound_of_support(formula, support).ln_upper + 0.5 * formula.weighted
+    if ln_most - trials.promise(plain) < math.log(_WORK_FOR_UPPER_END / trials.costs[plain]):
+        return replace(plain.but(patience=2**61), ln_most=ln_most)
+    settle(first.beliefs, int(min(30, 2 + 3e6 / (len(formula.literals) + 1))))
+    for trust in (1.0, 0.6):
+        yield from trials.run(first.but(trust=trust))
+    finalists = sorted(trials.costs, key=trials.promise)[-2:]
     for sampler in finalists:
         yield from trials.run(sampler)
     best = max(finalists, key=trials.promise)
@@ -114,6 +122,6 @@ def run(problem: CNF, budget: Budget) -> Iterator[Step]:
     yield from trials.run(first)
     support = independent_support(formula, model, 0.1)
     yield bound_of_support(formula, support)
-    settle(first.beliefs, int(min(30, 2 + 3e6 / size)))
     best = yield from _chosen(first, support, trials)
-    yield Series(best, WeightTally((1 - _TRIAL_SHARE) * budget.failure, error), budget.samples)
+    tally = WeightTally((1 - _TRIAL_SHARE) * budget.failure, error, best.ln_most)
+    yield Series(best, tally, budget.samples)
