@@ -1,4 +1,4 @@
-"""Size, quality and speed of compression. Usage: python benchmarks/compression.py DATA [TABLE...]
+"""Size, quality and speed of compression. Usage: python benchmarks/compressing.py DATA [TABLE...]
 
 The timm models are downloaded from the Hugging Face hub. Every size is that of a real .sbn file.
 """
