@@ -66,7 +66,9 @@ def test_the_bound_is_the_formula_on_the_files_real_bytes(trained, data, tmp_pat
 def test_training_finds_a_short_code_and_leaves_the_model_alone(data):
     model = mlp(10, 8, 2, bias=True).train()
     before = copy.deepcopy(model.state_dict())
-    small, again, unpenalised = (nets.train_to_certify(model, data, 300, penalty) for penalty in (1, 1, 0))
+    small, unpenalised = (nets.train_to_certify(model, data, 300, penalty) for penalty in (1, 0))
+    with torch.inference_mode(), torch.autocast("cpu"):
+        again = nets.train_to_certify(model, data, 300)
     assert model.training and all(map(torch.equal, before.values(), model.state_dict().values()))
     assert small.contents.content == again.contents.content
     assert TASK.error(small.module()) == pytest.approx(0.1)
@@ -149,6 +151,7 @@ def test_the_architectures_code_does_not_depend_on_the_data():
         (lambda n, x, y: nets.train_to_certify(nn.ReLU(), (x, y)), "no weights"),
         (lambda n, x, y: nets.train_to_certify(n, (x, y)), "torch.nn.Module"),
         (lambda n, x, y: nets.train_to_certify(mlp(10, 2), (x, y), steps=0), "steps"),
+        (lambda n, x, y: nets.train_to_certify(mlp(10, 2), (x, y), seed=2**70), "seed"),
         (lambda n, x, y: nets.train_to_certify(mlp(10, 2), (x, y), penalty=math.nan), "penalty"),
     ],
 )

@@ -13,8 +13,9 @@ from sumbound.nets.certificates.grid import Grid
 from sumbound.nets.certificates.optimiser import RotatedAdam
 from sumbound.nets.compression.folding import folded
 from sumbound.nets.compression.network import Compressed, packed
-from sumbound.nets.compression.targets import whole_number
+from sumbound.nets.compression.targets import checked_seed, whole_number
 from sumbound.nets.graph import Graph, example_tensor, record
+from sumbound.nets.graph.precision import full_precision
 from sumbound.nets.inputs.batches import Data, batches
 
 BATCH = 128
@@ -29,7 +30,7 @@ PENALTY_FULL, FIXING_STARTS, FIXING_ENDS = 0.2, 0.5, 0.98
 @torch.inference_mode(False)
 @torch.no_grad()
 def train_to_certify(
-    model: nn.Module, data: Data, steps: int = 20_000, penalty: float = 1.0, seed: int = 0
+    model: nn.Module, data: Data, steps: int = 20_000, penalty: float = 1.0, seed: int | None = 0
 ) -> Compressed:
     """Train a copy of a small classifier, with rounding in the loop and a penalty on the length of its code.
 
@@ -40,9 +41,18 @@ def train_to_certify(
     steps = whole_number("steps", steps, 10**9)
     if not 0 <= penalty < math.inf:
         raise InputError(f"the penalty must be a number from 0, not {penalty}")
-    whole, learned, x, y = _prepared(model, data)
-    grid, rng = Grid(learned), torch.Generator().manual_seed(seed)
-    shapes = [(len(t), t[0].numel()) if t.ndim else (1, 1) for t in learned.tensors.values()]
+    if not isinstance(model, nn.Module):
+        raise InputError(f"the model must be a torch.nn.Module, not {type(model).__name__}")
+    like, rng = example_tensor(model), torch.Generator().manual_seed(checked_seed(seed))
+    with full_precision(like.device):
+        whole, learned, x, y = _prepared(model, data)
+        grid = Grid(learned)
+        _descend(grid, x, y, steps, penalty, rng)
+    return Compressed(packed(whole, grid.counts()), like=like)
+
+
+def _descend(grid: Grid, x: Tensor, y: Tensor, steps: int, penalty: float, rng: torch.Generator) -> None:
+    shapes = [(len(t), t[0].numel()) if t.ndim else (1, 1) for t in grid.graph.tensors.values()]
     weight_optimiser = RotatedAdam(shapes, grid.weights)
     step_optimiser = RotatedAdam([(1, 1)] * len(shapes), grid.ln_steps)
     hardness = torch.ones(len(x), device=x.device)
@@ -74,12 +84,11 @@ def train_to_certify(
             )
         rate = RATE * min(1, (step + 1) / 100) * (1 - 0.9 * progress)
         grid.weights -= rate * grid.free * weight_optimiser.direction((by_loss + by_bits) * grid.free)
-    return Compressed(packed(whole, grid.counts()), like=example_tensor(model))
 
 
 def _prepared(model: nn.Module, data: Data) -> tuple[Graph, Graph, Tensor, Tensor]:
     """The graph, its part from the first weights on, and the inputs to that part with their labels."""
-    stream = batches(data, example_tensor(model).float() if isinstance(model, nn.Module) else None)
+    stream = batches(data, example_tensor(model).float())
     first = next(stream)
     graph = folded(record(model, first[0].shape[1:]))
     if not graph.tensors:
