@@ -87,7 +87,7 @@ def test_random_ends_miss_no_more_than_stated(method, gauss, monkeypatch):
         monkeypatch.setattr(solver, "solves_parities", lambda: False)
     misses, trials = 0, 20
     for seed in range(trials):
-        formula = random_formula(seed, variables=9, ratio=0.7)
+        formula = random_formula(seed, variables=11, ratio=0.5)
         bounds, ln_z = bounds_of(method, formula, failure=0.2, seed=seed, draws=5), ln_count(formula)
         assert all(holds(bound, ln_z) for bound in bounds if bound.certain), seed
         misses += not all(holds(bound, ln_z) for bound in bounds)

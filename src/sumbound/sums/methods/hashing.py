@@ -139,7 +139,9 @@ def run(problem: CNF, budget: Budget) -> Iterator[Step]:
     # The XORs add nothing to their clauses, but let the solver eliminate.
     tidied = tidy(problem)
     cells = Cells(formula.replace(xor_starts=tidied.xor_starts, xor_literals=tidied.xor_literals), support)
-    every = cells.survey(-cells.costs.most, budget.random(2), _FULL, 2000)
+    # A large adder makes surveys slow, so it pays to list more models outright.
+    worth_listing = _FULL + min((cells.costs.formula.variables - formula.variables) ** 2 // 100, 5000)
+    every = cells.survey(-cells.costs.most, budget.random(2), worth_listing, 2000)
     if every.complete:
         weighed = Bound.exactly(every.ln_estimate, cells.ln_error)
         yield weighed if formula.weighted else bound_of_count(formula, every.found)

@@ -29,7 +29,7 @@ class Cells:
     """For a tidy formula and the rows of an independent support."""
 
     def __init__(self, formula: CNF, support: Ints) -> None:
-        self.costs, self.support = Costs(formula), support
+        self._plain, self.costs, self.support = formula, Costs(formula), support
         self._ln_heaviest = math.fsum(formula.ln_weights.max(axis=1)) + formula.ln_multiplier
         self.ln_error = 2 * formula.ln_weight_error() + 1e-14 * (len(support) + 1000)
 
@@ -44,7 +44,8 @@ class Cells:
         self, level: int, random: np.random.Generator, most: int, conflicts: int, short: bool = False
     ) -> Survey:
         """Look for up to `most` survivors, with a limit on the conflicts for each."""
-        formula, basis = self.costs.formula, list[int]()
+        formula = self.costs.formula if level + self.costs.most > 0 else self._plain
+        basis = list[int]()
         solver = strongest_solver(formula, parities=True)
         # More constraints than variables would only thin out what is next to nothing already.
         fewest, last = (min(max(level + cost, 0), len(self.support) + 2) for cost in (0, self.costs.most))
