@@ -6,7 +6,6 @@ The timm models are downloaded from the Hugging Face hub. Every size is that of 
 import copy
 import functools
 import json
-import resource
 import subprocess
 import sys
 from pathlib import Path
@@ -15,7 +14,7 @@ import numpy as np
 import timm
 import torch
 from matplotlib.figure import Figure
-from network_data import answers, fashion, imagenet, run_tables, share, timed
+from network_data import answers, fashion, imagenet, peak_gigabytes, run_tables, share, timed
 from torch import nn
 
 from sumbound import nets
@@ -109,7 +108,7 @@ def _resnet(args, name, size):
     model = timm.create_model(name, pretrained=True).eval()
     show = functools.partial(print, file=sys.stderr)
     c, seconds = timed(nets.compress, model, imagenet(args, 0), max_bytes=size, callback=show)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    peak = peak_gigabytes()
     c.save(file := args.out / f"{name}.sbn")
     small, loading = timed(lambda: nets.load(file).module())
     expected, one_pass = timed(answers, model, (x := imagenet(args, 1)).contiguous())

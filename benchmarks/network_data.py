@@ -3,6 +3,7 @@
 import argparse
 import io
 import itertools
+import resource
 import time
 from pathlib import Path
 
@@ -54,6 +55,10 @@ def share(model, x, expected):
 def timed(job, *arguments, **options):
     start = time.perf_counter()
     return job(*arguments, **options), time.perf_counter() - start
+
+
+def peak_gigabytes():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
 
 
 def run_tables(description, tables):

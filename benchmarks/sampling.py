@@ -2,15 +2,15 @@
 
 import numpy as np
 import torch
-from network_data import fashion, run_tables, share, timed
+from network_data import fashion, peak_gigabytes, run_tables, share, timed
+from torch import nn
 
 from sumbound import nets
-from sumbound.errors import TargetError
 from sumbound.nets.compression.drawing import SCHEMES, path_law
 
 ARCHITECTURES = (
-    "alexnet vgg11_bn resnet18 resnext50_32x4d densenet121 squeezenet1_1 googlenet inception_v3 mnasnet0_5 "
-    "shufflenet_v2_x0_5 regnet_x_400mf"
+    "squeezenet1_1 shufflenet_v2_x0_5 mnasnet0_5 alexnet regnet_x_400mf googlenet densenet121 vgg11_bn "
+    "resnet18 resnext50_32x4d inception_v3"
 )
 
 
@@ -51,28 +51,37 @@ def quality(args):
 
 @torch.no_grad()
 def architectures(_):
-    """Untrained, so batch norm is first fitted to the inputs, which are small random images."""
-    yield "model", "weights", "sample: error", "seconds", "compress: bytes", "error", "seconds"
+    """Nearly lossless settings, so that any fault shows. Models are untrained, and inputs random."""
+    yield "model", "weights", "sample: relative error", "compress: relative error"
     for name in ARCHITECTURES.split():
         torch.manual_seed(0)
         model = nets.load_model(f"torchvision:{name}", pretrained=False)
-        x = torch.randn(48, 3, *[80 if name == "inception_v3" else 64] * 2)
+        if name in ("alexnet", "vgg11_bn"):
+            width = next(layer for layer in model.classifier if isinstance(layer, nn.Linear)).in_features
+            model.classifier = nn.Sequential(nn.Linear(width, 64), nn.ReLU(), nn.Linear(64, 10))
+        x = torch.randn(16, 3, *[80 if name == "inception_v3" else 64] * 2)
         for module in model.modules():
-            if isinstance(module, torch.nn.BatchNorm2d):
+            if isinstance(module, nn.BatchNorm2d):
                 module.train().momentum = 1
         model(x)
-        expected, weights = model.eval()(x[40:]), sum(tensor.numel() for tensor in model.parameters())
-        s, seconds = timed(nets.sample, model, x[:8], 10**12, scheme="stratified")
-        cells = [f"{(s.module()(x[40:]) - expected).norm() / expected.norm():.0e}", f"{seconds:.0f}"]
+        expected, weights = model.eval()(x[12:]), sum(tensor.numel() for tensor in model.parameters())
+        results = (
+            nets.sample(model, x[:4], 10**13, scheme="stratified"),
+            nets.compress(model, x[:12], max_bytes=2**31),
+        )
+        errors = ((result.module()(x[12:]) - expected).norm() / expected.norm() for result in results)
+        yield name, f"{weights:,}", *(f"{error:.0e}" for error in errors)
+
+
+def large(_):
+    yield "untrained, 224 x 224", "weights", "bytes", "seconds", "peak GB so far"
+    for name in ("resnet152", "vgg19"):
+        model = nets.load_model(f"torchvision:{name}", pretrained=False)
+        s, seconds = timed(nets.sample, model, torch.randn(2, 3, 224, 224))
+        weights, peak = sum(tensor.numel() for tensor in model.parameters()), peak_gigabytes()
+        yield name, f"{weights:,}", f"{s.size:,}", seconds, peak
         del s
-        try:
-            c, seconds = timed(nets.compress, model, x[:40], max_bytes=weights * 3 // 2)
-            error = (c.module()(x[40:]) - expected).norm() / expected.norm()
-            cells += [f"{c.size:,}", f"{error:.0e}", f"{seconds:.0f}"]
-        except TargetError as refusal:
-            cells += [str(refusal), "", ""]
-        yield name, f"{weights:,}", *cells
 
 
 if __name__ == "__main__":
-    run_tables(__doc__, [drawing, quality, architectures])
+    run_tables(__doc__, [drawing, quality, architectures, large])

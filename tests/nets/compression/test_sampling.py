@@ -4,7 +4,7 @@ import math
 import pytest
 import torch
 from architectures import ARCHITECTURES, build, relative_error
-from networks import eleven, linear, mlp
+from networks import Function, eleven, linear, mlp
 from torch import nn
 
 from sumbound import nets
@@ -32,6 +32,14 @@ def test_biases_and_batch_norm_stay_exact():
     model, x = build("residual")
     sampled = nets.sample(model, x, 100).module().state_dict()
     assert all(torch.equal(sampled[key], t) for key, t in model.state_dict().items() if t.ndim < 2)
+
+
+def test_a_short_route_beside_a_far_heavier_one_is_still_sampled():
+    def run(m, x):
+        return m.last(torch.cat([x, m.cancel(m.huge(x).relu().repeat(1, 2))], 1))
+
+    layers = {"huge": linear([[-1e12]]), "cancel": linear([[1e6, -1e6]]), "last": linear([[3, 1]])}
+    assert nets.sample(Function(run, **layers), torch.ones(4, 1), 10**6).error < 0.03
 
 
 def test_the_seed_decides_the_draw():

@@ -59,7 +59,9 @@ class Calibration:
                 counts.update(self._round(node, key, [x for (x,) in inputs], wanted, step, most))
             for key in node.tensors.values():
                 counts[key] = counts.get(key) or Counts.of_floats(self.graph.tensors[key], FLOAT_PRECISION)
-            tensors = {key: counts[key].tensor().to(self.graph.device) for key in node.tensors.values() if wanted}
+            tensors = {
+                key: counts[key].tensor().to(self.graph.device) for key in node.tensors.values() if wanted
+            }
             small = channels_last(Graph((node,), tensors))
             return [(before, small.apply(node, now)) for before, now in zip(wanted, inputs, strict=True)]
 

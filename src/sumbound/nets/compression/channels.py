@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -68,7 +69,7 @@ def without_dead_channels(graph: Graph, counts: Mapping[str, Counts]) -> tuple[l
     """
     channels = trace_channels(graph)
     graph = graph.with_tensors({key: tensor.tensor() for key, tensor in counts.items()})
-    links = {}
+    links: dict[str, Any] = {}
     for node in channels.mixers:
         weight = counts[node.tensors["weight"]]
         links[node.name] = weight.values.reshape(node.shape[0], -1, math.prod(weight.layout.kernel)).any(2)
@@ -114,7 +115,7 @@ def _silent(graph: Graph, channels: Channels, links: Mapping[str, Mask]) -> dict
     for node, value in graph.walk(torch.zeros(1, *graph.input_shape), graph.apply):
         inputs, numbers = [varies[name] for name in node.inputs], channels.numbers[node.name]
         if node.name in links:
-            varies[node.name] = links[node.name][:, inputs[0]].any(1)
+            varies[node.name] = np.asarray(links[node.name][:, inputs[0]].any(1))
         elif not numbers.any():
             varies[node.name] = np.ones(len(numbers), bool)
         elif node.op == "cat" and node.attrs["dim"] == 1:

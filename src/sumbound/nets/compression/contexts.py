@@ -5,6 +5,7 @@ taps of its kernel. As part of the .sbn format, this uses only +, -, * and /, wh
 """
 
 import math
+from typing import Any
 
 import numba
 import numpy as np
@@ -38,12 +39,12 @@ class Contexts:
         self.classes = np.zeros(values.shape, np.int8)
         self.tables = np.repeat(_prior(self.reach), LEANS, axis=0)
         # Sums of errors' sizes, beside the sums that were expected. A row has a second pair for its kernel.
-        self.sizes = np.zeros((height, 4)), np.zeros((width, 2)), np.array([0.5, 1.0])
+        sizes = np.zeros((height, 4)), np.zeros((width, 2)), np.array([0.5, 1.0])
         # Each row's latest taps, and the linear predictor's three parts: shared, by row and by column.
         shapes = (height, TAPS), (span, TAPS), (height, span, TAPS), (width, TAPS)
-        self.taps = tuple(np.zeros(shape) for shape in shapes)
         # What `predict` leaves for `learn`, by row: its guess, and that one's unit, sign and rounded size.
-        self.pending = np.zeros((height, 4))
+        pending = np.zeros((height, 4))
+        self.state: Any = *sizes, *map(np.zeros, shapes), pending
 
     def predict(self, diagonal: int) -> tuple[NDArray[np.int32], NDArray[np.float64]]:
         """The diagonal's symbols, which mean nothing when reading, and each one's odds."""
@@ -51,13 +52,13 @@ class Contexts:
         self.first = max(0, diagonal - width + 1)
         rows = np.arange(self.first, min(height, diagonal + 1))
         values = self.values[rows, diagonal - rows].astype(np.int64)
-        state = *self.sizes, *self.taps, self.pending
-        symbols, self.contexts = _predict(diagonal, self.first, *state, values, float(self.limit), self.reach)
+        symbols, self.contexts = _predict(
+            diagonal, self.first, *self.state, values, float(self.limit), self.reach
+        )
         return symbols, self.tables[self.contexts]
 
     def learn(self, diagonal: int, symbols: NDArray[np.int32]) -> None:
-        state = *self.sizes, *self.taps, self.pending
-        rough, classes = _learn(diagonal, self.first, *state, symbols, self.contexts, self.tables)
+        rough, classes = _learn(diagonal, self.first, *self.state, symbols, self.contexts, self.tables)
         rows = np.arange(self.first, self.first + len(symbols))
         self.rough[rows, diagonal - rows], self.classes[rows, diagonal - rows] = rough, classes
 

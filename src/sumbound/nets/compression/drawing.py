@@ -1,5 +1,6 @@
 """The counts of M random paths on each weight, drawn a layer at a time from the outputs back."""
 
+import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from torch import Tensor
 from sumbound.errors import InputError, UnsupportedError
 from sumbound.nets.capacity.flows import Flows, flows
 from sumbound.nets.compression.channels import trace_channels
-from sumbound.nets.compression.counts import Counts, Integers, Layout, weight_layers
+from sumbound.nets.compression.counts import Counts, Integers, Layout, narrowed, weight_layers
 from sumbound.nets.graph import Graph, Node, rule_of
 
 Floats = NDArray[np.float64]
@@ -25,10 +26,13 @@ def multinomial(totals: Integers, shares: Floats, rng: np.random.Generator) -> I
 
 def stratified(totals: Integers, shares: Floats, rng: np.random.Generator) -> Integers:
     """Each count is its mean rounded up or down, by one random offset for all of a unit's edges."""
-    cumulative = shares.cumsum(-1)
-    cumulative /= np.maximum(cumulative[..., -1:], 0.5)
-    ends = np.floor(cumulative * totals[..., None] + rng.random(totals.shape)[..., None]).astype(np.int64)
-    return np.diff(np.minimum(ends, totals[..., None]), prepend=0)
+    ends = shares.cumsum(-1)
+    ends /= np.maximum(ends[..., -1:], 0.5)
+    ends *= totals[..., None]
+    ends += rng.random(totals.shape)[..., None]
+    return np.diff(
+        narrowed(np.minimum(np.floor(ends, out=ends), totals[..., None], out=ends)), prepend=np.int8(0)
+    )
 
 
 Scheme = Callable[[Integers, Floats, np.random.Generator], Integers]
@@ -68,7 +72,7 @@ class PathLaw:
                 totals = scheme(np.array(paths), law.marginal.ravel(), rng).reshape(law.marginal.shape)
             else:
                 totals = arrivals[law.continues][None]
-            drawn[key] = scheme(totals * (law.mass_out > 0), law.steps, rng)
+            drawn[key] = narrowed(scheme(totals * (law.mass_out > 0), law.steps, rng))
             if law.reads is not None:
                 np.add.at(arrivals, law.reads, drawn[key].sum(1).reshape(len(law.reads), -1).sum(1))
         return drawn
@@ -102,7 +106,7 @@ def path_law(graph: Graph, input_weights: Tensor) -> PathLaw:
         reads = channels.numbers[node.inputs[0]] if mixes else None
         continues = writes if mixes and is_private[writes].all() else None
         sharers = [other for other in layers if other.tensors["weight"] == key]
-        laws[key] = _layer_law(graph, sharers, found, reads, continues)
+        laws[key] = laws.get(key) or _layer_law(graph, sharers, found, reads, continues)
     return PathLaw(laws, channels.count)
 
 
@@ -117,27 +121,36 @@ def _layer_law(
     graph: Graph, nodes: list[Node], found: Flows, reads: Integers | None, continues: Integers | None
 ) -> LayerLaw:
     first, layout = nodes[0], Layout.of(graph, nodes[0])
-    weight = layout.matrices(graph.tensors[first.tensors["weight"]].detach()).double().cpu().numpy()
-    flow = layout.matrices(torch.stack([found.weights[node.name] for node in nodes]).sum(0)).cpu().numpy()
+    weight = layout.matrices(graph.tensors[first.tensors["weight"]].detach())
+    signs, sizes = weight.sign().to(torch.int8).cpu().numpy(), weight.abs().double().cpu().numpy()
+    # Taken out, so that a large network's flows and its law are not both held whole.
+    flow = layout.matrices(functools.reduce(torch.add, (found.weights.pop(n.name) for n in nodes)))
+    row_flow, column_flow = (flow.sum(axis).cpu().numpy() for axis in (2, 1))
+    del flow
     ln_masses = found.ln_masses[first.inputs[0]].cpu()
     by_channel = ln_masses.movedim(-1 if first.op == "linear" else 0, 0)
     ln_masses = by_channel.reshape(len(by_channel), -1).logsumexp(1)
     mass_in = (ln_masses - ln_masses.max()).exp().nan_to_num(0.0).numpy()
     mass_in = mass_in.repeat(math.prod(layout.kernel)).reshape(layout.groups, -1)
-    sizes, row_flow = np.abs(weight), flow.sum(2)
     if len(nodes) > 1 or first.op != "linear" or len(first.shape) > 1:
         # Pooled over positions, flows are not quite a product. Fit one to their row and column totals.
         mass_in = mass_in if len(nodes) == 1 else np.ones_like(mass_in)
         for _ in range(4):
             onward = _ratio(row_flow, np.einsum("gjk,gk->gj", sizes, mass_in))
-            mass_in = _ratio(flow.sum(1), np.einsum("gjk,gj->gk", sizes, onward))
+            mass_in = _ratio(column_flow, np.einsum("gjk,gj->gk", sizes, onward))
+    if any(len(node.inputs) > 1 for node in graph.nodes):
+        # Channels on long routes outweigh those on short ones by many orders, though both matter.
+        mass_in, row_flow = _half_even(mass_in), _half_even(row_flow)
     sizes *= mass_in[:, None]
     mass_out = sizes.sum(2)
-    marginal, steps = _ratio(row_flow, row_flow.sum()), _ratio(sizes, mass_out[..., None])
-    mass_out *= marginal > 0
-    return LayerLaw(
-        layout, np.sign(weight).astype(np.int8), marginal, steps, mass_in, mass_out, reads, continues
-    )
+    sizes *= _ratio(1.0, mass_out)[..., None]
+    marginal = _ratio(row_flow, row_flow.sum())
+    return LayerLaw(layout, signs, marginal, sizes, mass_in, mass_out * (marginal > 0), reads, continues)
+
+
+def _half_even(masses: Floats) -> Floats:
+    """As much again, spread evenly over those that have any."""
+    return masses + masses.sum() * _ratio(masses > 0, np.sum(masses > 0))
 
 
 def _ratio(above: NDArray | float, below: NDArray) -> Floats:

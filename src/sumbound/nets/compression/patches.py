@@ -39,6 +39,6 @@ def _spaced(x: Tensor, layer: Node, reach: list[int]) -> tuple[Tensor, list[tupl
     """The input and padding of the plain convolution that equals a transposed one, kernel flipped."""
     strides = layer.attrs["stride"]
     spaced = x.new_zeros(*x.shape[:2], *((n - 1) * s + 1 for n, s in zip(x.shape[2:], strides, strict=True)))
-    spaced[(..., *(slice(None, None, stride) for stride in strides))] = x
+    spaced[tuple(slice(None, None, stride) for stride in (1, 1, *strides))] = x
     pads = zip(reach, layer.attrs["padding"], layer.attrs["output_padding"], strict=True)
     return spaced, [(span - pad, span - pad + extra) for span, pad, extra in pads]

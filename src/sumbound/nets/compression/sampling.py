@@ -91,13 +91,14 @@ def sample(
     check_storable(graph)
     law = path_law(graph, inputs.weights)
     sampled = law.estimate(law.draw(paths, SCHEMES[scheme], rng), paths)
+    unbounded, bound = _outside_theorem(graph, law, scheme), None
+    del law
     small = graph.with_tensors({key: counts.tensor().to(like) for key, counts in sampled.items()})
     if not all(tensor.isfinite().all() for tensor in small.tensors.values()):
         raise InputError("the sampled weights do not fit the model's floating-point type, or float32")
 
     with torch.no_grad():
         squares = sum(float((graph(x).double() - small(x)).square().sum()) for x, _ in batches(data, like))
-    unbounded, bound = _outside_theorem(graph, law, scheme), None
     if not unbounded:
         found = variation(graph, inputs.weights)
         size = float(torch.tensor(found.ln_variation, dtype=torch.float64).exp())
@@ -129,7 +130,8 @@ def _as_model(model: nn.Module, small: Graph, x: Tensor) -> nn.Module:
             twin = copy.deepcopy(model).eval()
         except (RuntimeError, TypeError):
             return small.module(x.dtype)
-        twin.load_state_dict({key: small.tensors[key] for key in keys}, strict=False)
+        for key in keys:
+            twin.get_parameter(key).copy_(small.tensors[key])
         # A model may also compute other constants from its weights.
         expected = small(x[:2])
         if (record(twin, x.shape[1:])(x[:2]) - expected).abs().max() <= 1e-4 * expected.abs().max():

@@ -47,7 +47,9 @@ def encode(nodes: Sequence[Node], counts: Mapping[str, Counts]) -> Contents:
     _code_groups(stream, nodes)
     layouts = code_layouts(stream, [counts[key].layout for key in keys])
     _, bits = _code_tensors(stream, dict(zip(keys, layouts, strict=True)), counts)
-    names = architecture.deflate(json.dumps([[node.name for node in nodes], keys], separators=",:").encode())
+    names = architecture.deflate(
+        json.dumps([[node.name for node in nodes], keys], separators=(",", ":")).encode()
+    )
     sections = [_framed(part) for part in (structure.content(), stream.content(), names)]
     body = b"".join([MAGIC, bytes([VERSION]), *sections]).ljust(_least_bytes(layouts), b"\0")
     content = body + struct.pack("<I", zlib.crc32(body))

@@ -174,4 +174,5 @@ class Search:
         found = f"the best network {'that fits ' * self.target.limits_size}has {best.size:,} bytes"
         if math.isinf(best.change):
             return f"{found}, and its answers are constant or not finite"
-        return f"{found}, and its {self.judge.metric} is {best.drop:.2%} (standard error {best.standard_error:.2%})"
+        measured = f"{best.drop:.2%} (standard error {best.standard_error:.2%})"
+        return f"{found}, and its {self.judge.metric} is {measured}"

@@ -47,7 +47,7 @@ class Target:
         if max_drop is not None and not (isinstance(max_drop, numbers.Real) and 0 <= float(max_drop) < 1):
             raise InputError(f"max_drop is a fraction from 0 to below 1, such as 0.01, not {max_drop!r}")
         return cls(
-            max_drop,
+            None if max_drop is None else float(max_drop),
             None if max_bytes is None else whole_number("max_bytes", max_bytes, MAX_PATHS),
             None if paths is None else whole_number("paths", paths, MAX_PATHS),
         )

@@ -48,8 +48,8 @@ def code_counts(stream: Stream, layout: Layout, counts: Counts | None) -> Counts
     precision = stream.natural(counts.precision, 4)
     if precision > FLOAT32_PRECISION:
         raise InputError("a scale is too precise")
-    rows = _code_exponents(stream, counts.rows, values.any(2), precision)
-    columns = _code_exponents(stream, counts.columns, values.any(1), precision)
+    rows = _code_exponents(stream, counts.rows, np.asarray(values.any(2)), precision)
+    columns = _code_exponents(stream, counts.columns, np.asarray(values.any(1)), precision)
     return Counts(layout, values, rows, columns, precision)
 
 
