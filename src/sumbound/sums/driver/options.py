@@ -20,7 +20,8 @@ _GB = 10**9
 
 
 def _positive(name: str, value: Any, kind: type = numbers.Real, or_zero: bool = False) -> Any:
-    if not isinstance(value, kind) or not (value >= 0 if or_zero else value > 0) or value == math.inf:  # type: ignore[operator]
+    is_number = isinstance(value, kind)
+    if not (is_number and (0 <= value < math.inf) and (value or or_zero)):
         noun = "integer" if kind is numbers.Integral else "number"
         raise InputError(
             f"{name} must be a {'non-negative' if or_zero else 'positive'} {noun}, not {value!r}"

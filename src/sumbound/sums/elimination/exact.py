@@ -80,8 +80,8 @@ class Eliminator:
         forward.put_factors(plan, store, values, -math.inf if arithmetic == forward.LOGARITHMS else 0.0)
         store.weights[:] = weight
         compute = functools.partial(forward.compute, plan, store)
-        large = np.flatnonzero(plan.message_lengths[sequence] >= _WORTH_THREADS) if self._threads > 1 else []
-        if not len(large):
+        large = np.flatnonzero(plan.message_lengths[sequence] >= _WORTH_THREADS).tolist()
+        if not large or self._threads == 1:
             return compute(sequence, arithmetic, 0, 1)
         with ThreadPoolExecutor(self._threads) as pool:
             done = 0

@@ -121,7 +121,7 @@ def run(problem: FactorGraph, budget: Budget) -> Iterator[Step]:
     if order is None or (slices := _slices(graph, order, budget)) is None:
         return
     yield Price(slices.seconds / budget.jobs)
-    terms, worst, in_range = [], 0.0, True
+    terms, worst, in_range = list[float](), 0.0, True
     for part in slices:
         found = slices.eliminator.sum_of_products(part.ln_tables) if in_range else None
         if in_range and not found:

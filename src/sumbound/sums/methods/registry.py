@@ -64,14 +64,14 @@ def _is_logical(problem: Problem) -> bool:
 
 def _is_searchable(problem: CNF | FactorGraph) -> bool:
     size = len(problem.literals if isinstance(problem, CNF) else problem.ln_tables)
-    return size <= 1_000_000 and _is_logical(problem)
+    return size <= 250_000 and _is_logical(problem)
 
 
 @dataclass(frozen=True)
 class Method:
     name: str
     module: str  #: under `sumbound.sums.methods`
-    takes: type[Problem]  #: other kinds are converted to this one, where they can be
+    takes: type  #: a kind of problem; other kinds are converted to this one, where they can be
     share: float  #: its claim on the time, before it has shown what it gives; 0 runs it only when named
     risk: float = 0.0  #: its claim on the failure budget; 0 for a deterministic method
     suits: Callable[[Any], bool] = _always  #: a quick test of the problem, before any conversion

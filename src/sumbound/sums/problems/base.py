@@ -52,4 +52,4 @@ def group_components(component: Ints, most_parts: int) -> list[Ints]:
     rank = np.empty(len(sizes), np.int64)
     rank[np.argsort(-sizes, kind="stable")] = np.arange(len(sizes))
     part = np.minimum(rank[component], most_parts - 1)
-    return [np.flatnonzero(part == index) for index in range(min(np.count_nonzero(sizes), most_parts))]
+    return [np.flatnonzero(part == index) for index in range(min(int(np.count_nonzero(sizes)), most_parts))]

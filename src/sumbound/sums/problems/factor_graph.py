@@ -68,9 +68,9 @@ class FactorGraph(Problem):
 
     def _store(self, sizes: Ints, scope_starts: Ints, scopes: Ints, ln_tables: Floats) -> None:
         self.sizes, self.scope_starts, self.scopes = (
-            np.require(array, np.int64, "CW") for array in (sizes, scope_starts, scopes)
+            np.require(array, np.int64, ["C", "W"]) for array in (sizes, scope_starts, scopes)
         )
-        self.ln_tables = np.require(ln_tables, np.float64, "CW")
+        self.ln_tables = np.require(ln_tables, np.float64, ["C", "W"])
         lengths = np.ones(self.factor_count, np.int64)
         np.multiply.at(lengths, row_of_entry(self.scope_starts), self.sizes[self.scopes])
         self.table_starts = starts_of(lengths)
