@@ -42,7 +42,7 @@ class _Sampler:
         """The logarithms of a batch of estimates, and the work for each."""
         counter = Counter(self.formula, self.model, _RECORDS, self.branchable)
         random, ln_weights = self.budget.random(*stream), list[float]()
-        limit = 8 * self.work if self.ln_most == math.inf else math.inf
+        limit = max(8 * self.work, 500 * len(self.formula.literals)) if self.ln_most == math.inf else math.inf
         while counter.work < self.work and len(ln_weights) < _MOST_A_BATCH:
             ln_weight = counter.ln_sample(limit, self.policy, self.beliefs, random)
             ln_weights.append(-math.inf if ln_weight is None else ln_weight)
@@ -88,9 +88,7 @@ def _chosen(first: _Sampler, support: Ints, trials: _Trials) -> Generator[Bound,
     ln_most = bound_of_support(formula, support).ln_upper + 0.5 * formula.weighted
     if ln_most - trials.promise(plain) < math.log(_WORK_FOR_UPPER_END / trials.costs[plain]):
         return replace(plain.but(patience=2**61), ln_most=ln_most)
-    settle(first.beliefs, int(min(30, 2 + 3e6 / (len(formula.literals) + 1))))
-    for trust in (1.0, 0.6):
-        yield from trials.run(first.but(trust=trust))
+    yield from trials.run(first.but(trust=0.6))
     finalists = sorted(trials.costs, key=trials.promise)[-2:]
     for sampler in finalists:
         yield from trials.run(sampler)
@@ -113,13 +111,15 @@ def run(problem: CNF, budget: Budget) -> Iterator[Step]:
         return
     yield bound_of_model(formula, model)
     size, error = len(formula.literals) + formula.variables + 1, ln_error(formula)
-    work = max(min(3e3 * size, 0.06 * WORK_A_SECOND), 60.0 * size)
+    work = max(min(3e3 * size, 0.06 * WORK_A_SECOND), 10.0 * size)
     policy = Policy(
         exact_size=min(16, formula.variables // 3 + 1), stride=min(size / 1e7, 0.5), patience=3 * 10**6
     )
     first = _Sampler(formula, model, Beliefs.of(formula), formula.shown, policy, budget, work)
     trials = _Trials(WeightTally(_TRIAL_SHARE * budget.failure, error))
     yield from trials.run(first)
+    settle(first.beliefs, int(min(30, 2 + 2e6 / size)))
+    yield from trials.run(first.but(trust=1.0))
     support = independent_support(formula, model, 0.1)
     yield bound_of_support(formula, support)
     best = yield from _chosen(first, support, trials)

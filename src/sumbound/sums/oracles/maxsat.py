@@ -62,12 +62,13 @@ class MaxSat(Oracle):
         values = self.formula.ln_weights.copy()
         values[self.perturbed] += bonuses.reshape(-1, 2)
         objective = cpsat.Objective.of(values[:, 1] - values[:, 0])
-        point, bound = self._by_cores(objective, start + seconds / 2)
-        point = max([self.first_model, *point], key=lambda model: objective.whole @ model)
+        models, bound = self._by_cores(objective, start + seconds / 2)
+        point = max([self.first_model, *models], key=lambda model: objective.whole @ model)
         found = float(objective.whole @ point)
         if found < bound and (left := start + seconds - time.monotonic()) > 0:
             variables = np.arange(self.formula.variables)
-            outcome = cpsat.maximise(self._cpsat_model, variables, objective, left, point, **_SETTINGS)
+            hint = point.astype(np.int64)
+            outcome = cpsat.maximise(self._cpsat_model, variables, objective, left, hint, **_SETTINGS)
             found, bound = max(found, outcome.found), min(bound, outcome.bound)
         constant = float(values[:, 0].sum()) + self.formula.ln_multiplier
         error = self.formula.ln_weight_error() + allowance(bonuses, steps=64)

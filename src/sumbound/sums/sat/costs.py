@@ -40,7 +40,7 @@ class Costs:
 
     def _sum(self, literals: list[int]) -> list[int]:
         """The binary digits of the total, lowest first, by full and half adders."""
-        digits, carries = [], []
+        digits, carries = list[int](), list[int]()
         for place in range(sum(self._terms).bit_length()):
             column = [each for each, term in zip(literals, self._terms, strict=True) if term >> place & 1]
             column, carries = column + carries, []

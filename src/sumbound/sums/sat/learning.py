@@ -25,7 +25,7 @@ _HEADER = 4
 _NEVER = 2**31 - 1
 _DECIDED = -1  # as a reason; -2 - code stands for a binary clause with that other literal
 
-#: Like `inner`, for code that allocates nothing. Counting references would take most of its time.
+#: Like `leaf`, but not inlined: with functions this large, that slows compiling and gains nothing.
 in_place = numba.njit(_nrt=False, error_model="numpy")
 
 
@@ -59,12 +59,16 @@ class Trail(NamedTuple):
         starts, entries = take_rows(formula.clause_starts, np.flatnonzero(lengths > 2))
         codes = codes[entries]
         count = len(model) + 1  # one more that is always false, to make a learned unit binary
+        held_starts, held = occurrences(starts, codes, count)
         triggers = pairs.ravel() ^ 1
         room = 2 * count + len(codes) + (_HEADER + 1) * len(starts) + 8
         trail = Trail(
             starts_of(np.bincount(triggers, minlength=2 * count)).astype(np.int32),
             pairs[:, ::-1].ravel()[np.argsort(triggers, kind="stable")].astype(np.int32),
-            *(array.astype(np.int32) for array in (starts, codes, *occurrences(starts, codes, count))),
+            starts.astype(np.int32),
+            codes.astype(np.int32),
+            held_starts.astype(np.int32),
+            held.astype(np.int32),
             np.zeros(room + 4 * count + ROOM_TO_LEARN, np.int32),
             np.zeros(2 * count, np.int8),
             np.zeros(count, np.int32),
