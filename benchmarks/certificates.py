@@ -20,6 +20,7 @@ from torch import nn
 
 from sumbound import nets
 from sumbound.confidence import kl_upper
+from sumbound.display import percent_up
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "certificate.py"
 # Lotfi et al. 2022, without a data-dependent prior.
@@ -40,9 +41,10 @@ def certified(name, data, folder):
     found, network = json.loads(output), nets.load(file)
     model = network.module()
     test_error = nets.measure(model, nets.load_data(data, model, "test")).error
-    shares = found["error_bound"], RECORDS[name], found["training_error"], test_error
+    shares = RECORDS[name], found["training_error"], test_error
     sizes = found["bits"], network.size, network.nonzeros
-    return name, *(f"{share:.2%}" for share in shares), *sizes, round(training), certifying
+    bound = percent_up(found["error_bound"])
+    return name, bound, *(f"{share:.2%}" for share in shares), *sizes, round(training), certifying
 
 
 def synthetic(noise, examples, penalty, runs):
