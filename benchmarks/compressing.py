@@ -121,7 +121,8 @@ def curves(args):
     yield "method", "setting", "bytes", "same top-1"
     model, file = timm.create_model("resnet18.a1_in1k", pretrained=True).eval(), args.out / "curves.json"
     calibration, x = imagenet(args, 0), imagenet(args, 1)
-    expected, points = answers(model, x), json.loads(file.read_text()) if file.exists() else {}
+    expected = functools.cache(lambda: answers(model, x))
+    points = json.loads(file.read_text()) if file.exists() else {}
 
     @functools.cache
     def calibrated():
@@ -140,7 +141,7 @@ def curves(args):
             (0.3, 0.5, 0.7),
             lambda k: stored(rounded(pruned(model, k), 127), 127, calibration),
         ),
-        "sumbound": ((1_500_000, 2_200_000, 3_000_000, 4_500_000), searched),
+        "sumbound": ((1_500_000, 2_200_000, 3_000_000), searched),
     }
     figure = Figure((7, 4), layout="constrained")
     axes = figure.add_subplot(xlabel="file size, MB", ylabel="same top-1 as the original, %")
@@ -148,12 +149,12 @@ def curves(args):
         for setting in settings:
             if (key := f"{name} {setting}") not in points:
                 small, size = make(setting)
-                points[key] = size, share(small, x, expected)
+                points[key] = size, share(small, x, expected())
                 file.write_text(json.dumps(points))
             yield name, setting, f"{points[key][0]:,}", f"{points[key][1]:.1%}"
         sizes, shares = np.transpose([points[f"{name} {setting}"] for setting in settings])
         axes.plot(sizes / 1e6, 100 * shares, "o-", label=name)
-    axes.set_title("ResNet-18, on 500 images that no method saw")
+    axes.set_title("ResNet-18, on 500 images outside the calibration set")
     axes.grid(alpha=0.3)
     axes.legend()
     figure.savefig(args.out / "compression.png", dpi=110)

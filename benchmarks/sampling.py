@@ -2,7 +2,7 @@
 
 import numpy as np
 import torch
-from network_data import fashion, peak_gigabytes, run_tables, share, timed
+from network_data import fashion, run_tables, share, timed
 from torch import nn
 
 from sumbound import nets
@@ -73,15 +73,5 @@ def architectures(_):
         yield name, f"{weights:,}", *(f"{error:.0e}" for error in errors)
 
 
-def large(_):
-    yield "untrained, 224 x 224", "weights", "bytes", "seconds", "peak GB so far"
-    for name in ("resnet152", "vgg19"):
-        model = nets.load_model(f"torchvision:{name}", pretrained=False)
-        s, seconds = timed(nets.sample, model, torch.randn(2, 3, 224, 224))
-        weights, peak = sum(tensor.numel() for tensor in model.parameters()), peak_gigabytes()
-        yield name, f"{weights:,}", f"{s.size:,}", seconds, peak
-        del s
-
-
 if __name__ == "__main__":
-    run_tables(__doc__, [drawing, quality, architectures, large])
+    run_tables(__doc__, [drawing, quality, architectures])
