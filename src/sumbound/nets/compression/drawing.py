@@ -99,7 +99,7 @@ def path_law(graph: Graph, input_weights: Tensor) -> PathLaw:
         writers[channels.numbers[node.name]] += 1
         readers[np.unique(channels.numbers[node.inputs[0]])] += 1
     is_private = (writers == 1) & (readers == 1) & (np.arange(channels.count) > 0)
-    laws = {}
+    laws: dict[str, LayerLaw] = {}
     for node in reversed(layers):
         key, writes = node.tensors["weight"], channels.numbers[node.name]
         mixes = node in channels.mixers
@@ -150,7 +150,7 @@ def _layer_law(
 
 def _half_even(masses: Floats) -> Floats:
     """As much again, spread evenly over those that have any."""
-    return masses + masses.sum() * _ratio(masses > 0, np.sum(masses > 0))
+    return masses + (masses > 0) * masses.sum() / max(1, np.count_nonzero(masses))
 
 
 def _ratio(above: NDArray | float, below: NDArray) -> Floats:
