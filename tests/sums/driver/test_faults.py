@@ -11,8 +11,9 @@ from reference import holds
 import sumbound
 from sumbound.confidence import MeanSequence
 from sumbound.sums.driver import processes
-from sumbound.sums.driver.ledger import Part
+from sumbound.sums.driver.ledger import Ledger, Part
 from sumbound.sums.methods.protocol import Bound
+from sumbound.sums.problems.base import Reduction
 
 pytestmark = pytest.mark.usefixtures("no_stray_process")
 FIXED = {"time": 120, "methods": ["rademacher"], "samples": 40, "seed": 0, "jobs": 2}
@@ -98,3 +99,20 @@ def test_crossed_ends_are_never_clipped():
         part.add("fault", Bound(6.0))
     with pytest.raises(sumbound.InternalError, match="gave the ends"):
         part.add("fault", Bound(math.nan))
+
+
+@pytest.mark.parametrize(
+    ("bound", "count"),
+    [(Bound(ln_upper=-0.5), 0), (Bound(ln_upper=-2000.0), 0), (Bound(-9.0, 0.5), 1), (Bound(1.0, 1.2), 3)],
+)
+@pytest.mark.parametrize("other_is_known", [False, True])
+def test_ends_that_hold_one_integer_give_that_count(bound, count, other_is_known):
+    formula = sumbound.CNF([[1, 2]])
+    ledger = Ledger(formula, 0.95, 0)
+    ledger.open(Reduction([formula, formula], math.log(5), whole_factor=5))
+    ledger.parts[0].add("proof", bound)
+    if other_is_known:
+        ledger.parts[1].add("proof", Bound.whole(3))
+    result = ledger.result("time")
+    assert result.count == (15 * count if other_is_known or not count else None)
+    assert holds(result, math.log(15 * count) if count else -math.inf)

@@ -87,6 +87,8 @@ class Part:
             pinned = self.whole or upper.value == -math.inf
             self.count = only_integer(lower.value, upper.value) if pinned else None
             self.count = self.count if bound.count is None else int(bound.count)
+        if self.count == 0:  # as for any whole sum whose upper end is below 1
+            self._certain_upper = upper._replace(value=-math.inf)
         closed = upper.value - lower.value <= 1e-9 + 1e-12 * min(abs(upper.value), 1e6)
         if not self.exact_by and (bound.exact or closed or self.count is not None):
             self.exact_by = method if bound.exact else upper.method
@@ -143,7 +145,7 @@ class Ledger:
         if interval.ln_upper == -math.inf:
             return 0
         if None not in counts:
-            return math.prod(count for count in counts if count)
+            return math.prod(count for count in counts if count is not None)
         return only_integer(*interval) if exact and self._problem.whole else None
 
     def _own_intervals(self) -> dict[str, Interval]:
