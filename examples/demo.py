@@ -26,7 +26,7 @@ def spin_glass(spins=100):
 
 def trained_network(x, y):
     torch.manual_seed(0)
-    layers = torch.nn.Linear(64, 32), torch.nn.ReLU(), torch.nn.Linear(32, 10)
+    layers = torch.nn.Linear(64, 32, bias=False), torch.nn.ReLU(), torch.nn.Linear(32, 10, bias=False)
     model = torch.nn.Sequential(*layers)
     optimiser = torch.optim.Adam(model.parameters(), lr=0.02)
     for _ in range(300):

@@ -99,3 +99,10 @@ def test_on_cuda():
     model, x = build("residual")
     small = nets.sample(model.cuda(), x, 10**10).module()
     assert relative_error(small, model, x.cuda()) < 1e-2
+
+
+def test_a_path_sum_beyond_1e200_is_no_obstacle():
+    scales = [1e30] * 8 + [1e-30] * 8
+    model = nn.Sequential(*(linear([[scale, 0], [0, scale]]) for scale in scales)).double()
+    x = torch.ones(3, 2, dtype=torch.float64)
+    assert torch.allclose(nets.sample(model, x, 10**6).module()(x), x, rtol=0.01)

@@ -71,7 +71,7 @@ def flows(
             {name: flow(leaf) for name, leaf in weights.items()},
             {name: flow(leaf) for name, leaf in biases.items()},
             {name: flow(1 if mass.logarithmic else mass.values)[0] for name, mass in kept.items()},
-            {name: mass.ln()[0] for name, mass in kept.items()},
+            {name: mass.ln().detach()[0] for name, mass in kept.items()},
         )
 
 
