@@ -85,7 +85,7 @@ def cluster():
     from distributed import Client, LocalCluster
 
     grid = lattices.ising(lattices.lattice_edges(200, 200), 1.0, True, 0)
-    options = {"methods": ["gumbel"], "samples": 200, "seed": 0, "time": 600}
+    options = {"methods": ["gumbel"], "samples": 2000, "seed": 0, "time": 600}
     sumbound.count(grid, **{**options, "samples": 2})
     corpus.print_header("Where", "Seconds", "Interval", "Round trip of an empty task, ms")
     for jobs in 1, 2:

@@ -8,9 +8,9 @@ from scipy.special import logsumexp
 
 import sumbound
 from sumbound.sums.driver import jobs
-from sumbound.sums.methods.protocol import Bound, Budget, Series
 from sumbound.sums.methods.registry import METHODS
 from sumbound.sums.problems.views import view
+from sumbound.sums.protocol import Bound, Budget, Series
 
 
 def ln_weights_of_graph(graph):

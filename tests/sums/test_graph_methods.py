@@ -23,8 +23,8 @@ from sumbound.sums.elimination.sampling import Proposal
 from sumbound.sums.elimination.search import search
 from sumbound.sums.elimination.tightening import MiniBuckets
 from sumbound.sums.elimination.tree_annealing import annealed
-from sumbound.sums.methods.protocol import Budget
 from sumbound.sums.problems.graph_simplification import prune
+from sumbound.sums.protocol import Budget
 
 
 def graphs(count, variables=7, style=None):

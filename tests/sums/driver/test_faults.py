@@ -12,8 +12,8 @@ import sumbound
 from sumbound.confidence import MeanSequence
 from sumbound.sums.driver import processes
 from sumbound.sums.driver.ledger import Ledger, Part
-from sumbound.sums.methods.protocol import Bound
 from sumbound.sums.problems.base import Reduction
+from sumbound.sums.protocol import Bound
 
 pytestmark = pytest.mark.usefixtures("no_stray_process")
 FIXED = {"time": 120, "methods": ["rademacher"], "samples": 40, "seed": 0, "jobs": 2}

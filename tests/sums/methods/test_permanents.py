@@ -13,7 +13,7 @@ import sumbound
 from sumbound.sums.methods.permanent import bethe, glynn, particles, rejection
 from sumbound.sums.methods.permanent.ordering import narrow_order
 from sumbound.sums.methods.permanent.relaxation import best_relaxation
-from sumbound.sums.methods.protocol import Budget, Series
+from sumbound.sums.protocol import Budget, Series
 
 ROOMY = {"seconds": 1000, "cpu_seconds": 1000}
 

@@ -4,7 +4,7 @@ import heapq
 import math
 
 from sumbound.sums.driver.jobs import Batch
-from sumbound.sums.methods.protocol import Bound, Series
+from sumbound.sums.protocol import Bound, Series
 
 _GROWTH = 1.08
 

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 import cloudpickle
 
 from sumbound.errors import SumboundError
-from sumbound.sums.methods.protocol import Budget, Run, Series
 from sumbound.sums.methods.registry import Method
 from sumbound.sums.problems.base import Problem
 from sumbound.sums.problems.views import view
+from sumbound.sums.protocol import Budget, Run, Series
 
 _LARGE_BYTES = 1 << 20
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from sumbound.errors import InternalError
 from sumbound.sums import clock
 from sumbound.sums.driver.result import Interval, Moment, Result
-from sumbound.sums.methods.protocol import Bound, Complexity
 from sumbound.sums.problems.base import Problem, Reduction
+from sumbound.sums.protocol import Bound, Complexity
 from sumbound.sums.rounding import ROUNDING, ln_whole
 
 TRIVIAL = "trivial"

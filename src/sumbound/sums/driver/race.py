@@ -20,9 +20,9 @@ from sumbound.sums.driver.remote import Pool, Remote
 from sumbound.sums.driver.result import Result
 from sumbound.sums.driver.task import Task
 from sumbound.sums.driver.threads import one_thread
-from sumbound.sums.methods.protocol import Budget
 from sumbound.sums.problems.base import Problem
 from sumbound.sums.problems.cnf import CNF
+from sumbound.sums.protocol import Budget
 
 _MOST_PARTS = 4
 _HEAD_START = 0.25

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from sumbound.display import Displayable
-from sumbound.sums.methods.protocol import Complexity
+from sumbound.sums.protocol import Complexity
 
 
 class Moment(NamedTuple):

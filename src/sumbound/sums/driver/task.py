@@ -11,8 +11,8 @@ from sumbound.sums.driver.feed import Feed
 from sumbound.sums.driver.ledger import Part
 from sumbound.sums.driver.processes import Worker
 from sumbound.sums.driver.result import Moment
-from sumbound.sums.methods.protocol import Bound, Budget, Price, Series
 from sumbound.sums.methods.registry import Method
+from sumbound.sums.protocol import Bound, Budget, Price, Series
 
 _MOST_LOSSES = 4
 

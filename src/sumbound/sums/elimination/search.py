@@ -16,7 +16,7 @@ from sumbound.sums.elimination.blocks import inputs_of, scope_of
 from sumbound.sums.elimination.forward import Store
 from sumbound.sums.elimination.plan import Plan
 from sumbound.sums.elimination.tightening import MiniBuckets
-from sumbound.sums.methods.protocol import Bound
+from sumbound.sums.protocol import Bound
 from sumbound.sums.rounding import ROUNDING
 
 

@@ -15,9 +15,9 @@ from sumbound.sums import vector_math
 from sumbound.sums.arrays import Floats, IntMatrix, Ints, row_of_entry
 from sumbound.sums.compiled import inner, kernel
 from sumbound.sums.methods.mean_field import MeanField
-from sumbound.sums.methods.protocol import Bound, Budget, Series, Step, WeightTally
 from sumbound.sums.problems.factor_graph import FactorGraph, Tables
 from sumbound.sums.problems.graph_simplification import prune
+from sumbound.sums.protocol import Bound, Budget, Series, Step, WeightTally
 from sumbound.sums.rounding import allowance
 
 _CHAINS = 8

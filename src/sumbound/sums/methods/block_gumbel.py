@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from sumbound.sums.methods.protocol import Budget, Step
 from sumbound.sums.oracles.choice import block_oracle
 from sumbound.sums.perturbation.gumbels import Gumbels
 from sumbound.sums.perturbation.run import perturb, shrinking_seconds
 from sumbound.sums.problems.factor_graph import FactorGraph
+from sumbound.sums.protocol import Budget, Step
 
 
 def run(problem: FactorGraph, budget: Budget) -> Iterator[Step]:

@@ -8,10 +8,10 @@ import numpy as np
 from sumbound.sums.arrays import Floats
 from sumbound.sums.elimination.ordering import MOST_FOR_SEARCH, least_fill
 from sumbound.sums.methods.formula_bounds import bound_of_count
-from sumbound.sums.methods.protocol import Bound, Budget, Step
 from sumbound.sums.problems.cnf import CNF
 from sumbound.sums.problems.factor_graph import FactorGraph
 from sumbound.sums.problems.views import view
+from sumbound.sums.protocol import Bound, Budget, Step
 from sumbound.sums.residues import Digits
 from sumbound.sums.sat.backbone import prepared
 from sumbound.sums.sat.counter import BYTES_A_RECORD, Counter, ln_error

@@ -13,9 +13,9 @@ from sumbound.sums.elimination.exact import Eliminator
 from sumbound.sums.elimination.ordering import MOST_FOR_SEARCH, first_orders
 from sumbound.sums.elimination.plan import Plan, exact_plan
 from sumbound.sums.elimination.tree_annealing import annealed
-from sumbound.sums.methods.protocol import Bound, Budget, Price, Step
 from sumbound.sums.problems.factor_graph import FactorGraph
 from sumbound.sums.problems.graph_simplification import prune, restrict
+from sumbound.sums.protocol import Bound, Budget, Price, Step
 from sumbound.sums.rounding import allowance
 
 _SECONDS_AN_ENTRY = 1e-9

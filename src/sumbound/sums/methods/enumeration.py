@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from sumbound.sums.methods.protocol import Bound, Budget, Step
 from sumbound.sums.problems.weighted_set import WeightedSet
+from sumbound.sums.protocol import Bound, Budget, Step
 from sumbound.sums.rounding import allowance
 
 

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from sumbound.sums.arrays import Flags, Ints, row_of_entry
-from sumbound.sums.methods.protocol import Bound
 from sumbound.sums.problems.cnf import CNF
+from sumbound.sums.protocol import Bound
 from sumbound.sums.rounding import allowance
 from sumbound.sums.sat.solver import ln_weight
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from sumbound.sums.methods.formula_bounds import bound_of_count
-from sumbound.sums.methods.protocol import Bound, Budget, Step
 from sumbound.sums.problems.cnf import CNF
 from sumbound.sums.problems.cnf_rewriting import tidy, with_helpers, with_rows, without_xors
+from sumbound.sums.protocol import Bound, Budget, Step
 from sumbound.sums.sat.solver import find_model, ln_weight
 
 #: Ganak takes and returns doubles. Those within this many nats of 1 are far from both ends of the range.

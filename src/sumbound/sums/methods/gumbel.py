@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from sumbound.sums.methods.protocol import Budget, Step
 from sumbound.sums.oracles.choice import oracle_for
 from sumbound.sums.perturbation.gumbels import Gumbels
 from sumbound.sums.perturbation.run import perturb, shrinking_seconds
 from sumbound.sums.problems.base import Problem
+from sumbound.sums.protocol import Budget, Step
 
 
 def run(problem: Problem, budget: Budget) -> Iterator[Step]:

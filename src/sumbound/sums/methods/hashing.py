@@ -12,9 +12,9 @@ from collections.abc import Callable, Generator, Iterator
 import numpy as np
 
 from sumbound.sums.methods.formula_bounds import bound_of_count, bound_of_model, bound_of_support
-from sumbound.sums.methods.protocol import Bound, Budget, Series, Step
 from sumbound.sums.problems.cnf import CNF
 from sumbound.sums.problems.cnf_rewriting import tidy
+from sumbound.sums.protocol import Bound, Budget, Series, Step
 from sumbound.sums.sat.backbone import prepared
 from sumbound.sums.sat.cells import Cells, Survey
 from sumbound.sums.sat.support import independent_support

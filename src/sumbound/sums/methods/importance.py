@@ -8,8 +8,8 @@ import numpy as np
 from sumbound.sums.elimination.sampling import Proposal
 from sumbound.sums.elimination.tightening import MiniBuckets
 from sumbound.sums.methods.mini_buckets import tightened
-from sumbound.sums.methods.protocol import Budget, Series, Step, WeightTally
 from sumbound.sums.problems.factor_graph import FactorGraph
+from sumbound.sums.protocol import Budget, Series, Step, WeightTally
 
 
 def run(problem: FactorGraph, budget: Budget) -> Iterator[Step]:

@@ -7,9 +7,9 @@ import numpy as np
 
 from sumbound.sums.arrays import Floats, Ints, starts_of
 from sumbound.sums.compiled import inner, kernel
-from sumbound.sums.methods.protocol import Bound, Budget, Step
 from sumbound.sums.problems.factor_graph import FactorGraph, Tables
 from sumbound.sums.problems.graph_simplification import prune
+from sumbound.sums.protocol import Bound, Budget, Step
 from sumbound.sums.rounding import allowance
 
 _STARTS = 12

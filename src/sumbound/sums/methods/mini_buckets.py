@@ -14,8 +14,8 @@ from sumbound.sums.elimination.plan import Plan, exact_plan, split_plan
 from sumbound.sums.elimination.search import search
 from sumbound.sums.elimination.tightening import MiniBuckets, memory_of
 from sumbound.sums.elimination.tree_annealing import annealed
-from sumbound.sums.methods.protocol import Bound, Budget, Step
 from sumbound.sums.problems.factor_graph import FactorGraph
+from sumbound.sums.protocol import Bound, Budget, Step
 
 NAME = "mini-buckets"
 _PASSES, _FEW_PASSES = 14, 7

@@ -13,8 +13,8 @@ import numpy as np
 from sumbound.confidence import WeightSummary
 from sumbound.sums.arrays import Flags, Floats, Ints
 from sumbound.sums.methods.formula_bounds import bound_of_model, bound_of_support
-from sumbound.sums.methods.protocol import Bound, Budget, Series, Step, WeightTally
 from sumbound.sums.problems.cnf import CNF
+from sumbound.sums.protocol import Bound, Budget, Series, Step, WeightTally
 from sumbound.sums.sat.backbone import prepared
 from sumbound.sums.sat.beliefs import Beliefs, settle
 from sumbound.sums.sat.counter import Counter, Policy, ln_error

@@ -16,9 +16,9 @@ from scipy.optimize import brentq, minimize
 
 from sumbound.confidence import WeightSummary
 from sumbound.sums.arrays import FloatMatrix, Floats
-from sumbound.sums.methods.protocol import Bound, Budget, Series, Step, WeightTally
 from sumbound.sums.problems.factor_graph import FactorGraph
 from sumbound.sums.problems.spins import as_spins
+from sumbound.sums.protocol import Bound, Budget, Series, Step, WeightTally
 from sumbound.sums.rounding import ROUNDING, allowance
 
 _ROUNDS = 4

@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from sumbound.sums.arrays import Floats
-from sumbound.sums.methods.protocol import Complexity
+from sumbound.sums.protocol import Complexity
 
 
 class Mean(NamedTuple):

@@ -5,12 +5,12 @@ import time
 from collections.abc import Callable, Iterator
 
 from sumbound.sums.arrays import Ints
-from sumbound.sums.methods.protocol import Budget, Series, Step
 from sumbound.sums.oracles.protocol import Oracle, count_states
 from sumbound.sums.perturbation.noise import Noise
 from sumbound.sums.perturbation.series import Solves, SolveTally
 from sumbound.sums.perturbation.tuning import tune
 from sumbound.sums.perturbation.weights import Weights
+from sumbound.sums.protocol import Budget, Series, Step
 
 #: Parts of the time: for finding an independent support, and for the solve with no bonuses.
 _SHRINKING, _FIRST_SOLVE = 0.15, 0.2

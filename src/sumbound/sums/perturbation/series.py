@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from sumbound.sums.arrays import Floats, starts_of
-from sumbound.sums.methods.protocol import Bound, Budget
 from sumbound.sums.oracles.protocol import Oracle, Solution
 from sumbound.sums.perturbation.noise import Mean, Noise
 from sumbound.sums.perturbation.weights import Weights, lowered, raised
+from sumbound.sums.protocol import Bound, Budget
 from sumbound.sums.rounding import ROUNDING, allowance
 
 #: With a scale for each end, one solve in this many serves the lower, which settles as 1/k, not 1/sqrt(k).

@@ -6,9 +6,9 @@ import numpy as np
 import scipy.sparse
 
 from sumbound.sums.arrays import Floats, Ints, row_of_entry, starts_of
-from sumbound.sums.methods.protocol import Complexity
 from sumbound.sums.perturbation.noise import Mean
 from sumbound.sums.perturbation.weights import Weights, lowered, raised
+from sumbound.sums.protocol import Complexity
 
 LN_2 = math.log(2)
 _OTHER_SCALES = (0.35, 1.4, 0.17, 0.5, 1.0, LN_2, 0.25, 0.08, 2.5)

@@ -6,11 +6,11 @@ from itertools import product
 
 import numpy as np
 
-from sumbound.sums.methods.protocol import Budget
 from sumbound.sums.oracles.protocol import Oracle, Solution
 from sumbound.sums.perturbation.noise import Mean, Noise
 from sumbound.sums.perturbation.series import Plan, solve
 from sumbound.sums.perturbation.weights import Weights
+from sumbound.sums.protocol import Budget
 
 _MOST_ROUNDS = 32
 _PART_OF_TIME = 0.1

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from sumbound.sums.arrays import Floats
-from sumbound.sums.methods.protocol import Bound
 from sumbound.sums.oracles.protocol import Oracle
+from sumbound.sums.protocol import Bound
 from sumbound.sums.rounding import ROUNDING
 
 _SLACK = 64 * ROUNDING

@@ -12,9 +12,9 @@ from scipy.sparse.csgraph import maximum_flow
 
 from sumbound.sums.arrays import Floats
 from sumbound.sums.methods.permanent.scaling import Beliefs, affordable_rounds, balanced, sinkhorn
-from sumbound.sums.methods.protocol import Bound, Budget, Step
 from sumbound.sums.oracles.matching import best_matching
 from sumbound.sums.problems.permanent import Permanent
+from sumbound.sums.protocol import Bound, Budget, Step
 from sumbound.sums.rounding import allowance
 
 _UNITS = 2**29  # SciPy's flows are 32-bit integers

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from sumbound.sums.methods.protocol import Bound, Budget, Step
 from sumbound.sums.problems.permanent import Permanent
+from sumbound.sums.protocol import Bound, Budget, Step
 from sumbound.sums.rounding import allowance
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from sumbound.sums.methods.permanent.ordering import in_order, narrow_order
 from sumbound.sums.methods.permanent.scaling import balanced
 from sumbound.sums.methods.permanent.sweep import Layout, remainder, sweep
-from sumbound.sums.methods.protocol import Bound, Budget, Price, Step
 from sumbound.sums.problems.permanent import Permanent
+from sumbound.sums.protocol import Bound, Budget, Price, Step
 from sumbound.sums.residues import Digits
 from sumbound.sums.rounding import allowance
 

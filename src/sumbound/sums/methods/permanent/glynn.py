@@ -14,8 +14,8 @@ from sumbound.sums.arrays import FloatMatrix, Floats
 from sumbound.sums.compiled import kernel
 from sumbound.sums.methods.permanent.row_bound import soules_bound
 from sumbound.sums.methods.permanent.scaling import Scaled, balanced
-from sumbound.sums.methods.protocol import Bound, Budget, Price, Series, Step
 from sumbound.sums.problems.permanent import Permanent
+from sumbound.sums.protocol import Bound, Budget, Price, Series, Step
 from sumbound.sums.residues import Digits, reduced
 from sumbound.sums.rounding import ROUNDING
 

@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterator
 
 from sumbound.sums.methods.permanent.relaxation import best_relaxation
-from sumbound.sums.methods.protocol import Bound, Budget, Step
 from sumbound.sums.problems.permanent import Permanent
+from sumbound.sums.protocol import Bound, Budget, Step
 
 
 def run(problem: Permanent, budget: Budget) -> Iterator[Step]:

@@ -16,8 +16,8 @@ from sumbound.sums.arrays import Floats, Ints
 from sumbound.sums.compiled import kernel
 from sumbound.sums.methods.permanent.ordering import column_tails, in_order, narrow_order
 from sumbound.sums.methods.permanent.scaling import Beliefs, affordable_rounds, balanced
-from sumbound.sums.methods.protocol import Budget, Series, Step, WeightTally
 from sumbound.sums.problems.permanent import Permanent
+from sumbound.sums.protocol import Budget, Series, Step, WeightTally
 from sumbound.sums.rounding import ROUNDING, allowance
 
 _LAST_GUESS = 1e-30  # stands for 0, as no row is left to take the column

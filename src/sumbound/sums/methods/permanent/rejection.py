@@ -16,8 +16,8 @@ from sumbound.sums.arrays import Floats, Ints
 from sumbound.sums.compiled import kernel
 from sumbound.sums.methods.permanent.relaxation import best_relaxation
 from sumbound.sums.methods.permanent.sweep import Layout
-from sumbound.sums.methods.protocol import Bound, Budget, Series, Step, WeightTally
 from sumbound.sums.problems.permanent import Permanent
+from sumbound.sums.protocol import Bound, Budget, Series, Step, WeightTally
 
 _MOST_CELLS = 2**23
 _ENTRIES_A_BATCH = 5_000_000

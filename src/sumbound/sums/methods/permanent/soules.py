@@ -8,8 +8,8 @@ from sumbound.sums.arrays import Floats
 from sumbound.sums.methods.permanent.minimising import tuned_scales
 from sumbound.sums.methods.permanent.row_bound import soules_bound
 from sumbound.sums.methods.permanent.scaling import Scaled, affordable_rounds, balanced
-from sumbound.sums.methods.protocol import Bound, Budget, Step
 from sumbound.sums.problems.permanent import Permanent
+from sumbound.sums.protocol import Bound, Budget, Step
 
 
 def run(problem: Permanent, budget: Budget) -> Iterator[Step]:
