@@ -121,9 +121,9 @@ class Eliminator:
         self._run(ln_tables, forward.LOGARITHMS, weight=0.0)
         return forward.total_of_logarithms(self.plan, self._store)
 
-    def residue(self, ln_tables: Floats, prime: int) -> int:
-        """Z modulo the prime, for tables of zeros and ones."""
-        self._run(np.exp(ln_tables), prime)
+    def residue(self, ln_tables: Floats, modulus: int) -> int:
+        """Z modulo `modulus`, for tables of zeros and ones."""
+        self._run(np.exp(ln_tables), modulus)
         roots = np.flatnonzero((self._consumer == len(self.plan.variables)) & (self.plan.lengths > 0))
         values = self._store.values[self._store.places[roots]].astype(np.int64).tolist()
-        return functools.reduce(lambda product, value: product * value % prime, values, 1)
+        return functools.reduce(lambda product, value: product * value % modulus, values, 1)

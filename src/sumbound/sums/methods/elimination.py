@@ -16,6 +16,7 @@ from sumbound.sums.elimination.tree_annealing import annealed
 from sumbound.sums.problems.factor_graph import FactorGraph
 from sumbound.sums.problems.graph_simplification import prune, restrict
 from sumbound.sums.protocol import Bound, Budget, Price, Step
+from sumbound.sums.residues import Digits
 from sumbound.sums.rounding import allowance
 
 _SECONDS_AN_ENTRY = 1e-9
@@ -24,6 +25,8 @@ _SECONDS_A_MOVE = 6e-8
 _FIRST_SWEEPS = 250
 #: Larger tables cost more in page faults and cache misses than conditioning on a variable does.
 _ROOMY = 400e6
+#: Products of two residues must be exact in floating point.
+_LARGEST_MODULUS = 2**25 - 1
 
 
 def _seconds(plan: Plan | None) -> float:
@@ -90,26 +93,12 @@ def _slices(graph: FactorGraph, order: Ints, budget: Budget) -> _Slices | None:
     return None
 
 
-def _primes() -> Iterator[int]:
-    """Downwards from 2^25, so that products of two residues are exact in floating point."""
-    divisors = np.arange(3, 5800, 2)
-    return (number for number in range(2**25 - 1, 2**24, -2) if (number % divisors).all())
-
-
 def _whole_count(slices: _Slices, ln_lower: float, ln_upper: float) -> int:
-    """Z from its residues, by the Chinese remainder theorem, with the leading digits from the ends."""
-    twos = max(0, int(ln_lower / math.log(2)) - 60)
-    margin = allowance([ln_upper], steps=16)
-    least = int(math.exp(ln_lower - twos * math.log(2) - margin)) << twos
-    most = math.ceil(math.exp(ln_upper - twos * math.log(2) + margin)) << twos
-    count, modulus = least, 1
-    for prime in _primes():
-        if count + modulus > most:
-            break
-        residue = sum(slices.eliminator.residue(part.ln_tables, prime) for part in slices)
-        count += modulus * ((residue - count) * pow(modulus, -1, prime) % prime)
-        modulus *= prime
-    return count
+    digits = Digits(ln_lower, ln_upper, _LARGEST_MODULUS)
+    return digits.number(
+        sum(slices.eliminator.residue(part.ln_tables, modulus) for part in slices)
+        for modulus in digits.moduli
+    )
 
 
 def run(problem: FactorGraph, budget: Budget) -> Iterator[Step]:
